@@ -1,0 +1,1 @@
+"""What the simulators share: angles, circuits, the layer base, shots, shift rules and limits."""

@@ -1,0 +1,138 @@
+"""An angle is a fixed number, a column of the input, or a trainable weight."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qlassify.core.errors import InputError, check_int, check_number
+
+
+@dataclass(frozen=True)
+class Input:
+    """The angle `scale * x[..., column]`."""
+
+    column: int
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_int("An input's column", self.column)
+        check_number("An input's scale", self.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """A trainable angle. One object used twice in a circuit is one shared parameter.
+
+    Args:
+        init: The starting value; by default it is drawn uniformly from [0, 2 pi).
+        name: A label for diagrams and for finding it in `layer.weights`. It binds nothing.
+    """
+
+    init: float | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.init is not None:
+            check_number("A weight's init", self.init)
+
+
+@dataclass(frozen=True)
+class Affine:
+    """The angle `scale * source + offset`, as circuits from other libraries may hold."""
+
+    source: Input | Weight
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+Angle: TypeAlias = float | Input | Weight | Affine
+
+FIXED, WEIGHT, INPUT = range(3)
+
+
+def check_angle(name: str, angle: Angle) -> Angle:
+    """Return `angle`, with any kind of real number turned into a float."""
+    if isinstance(angle, Input | Weight | Affine):
+        return angle
+    if isinstance(angle, numbers.Real):
+        return check_number(name, angle)
+    raise InputError(f"{name} must be a number, ql.Input(column) or ql.Weight(), but got {angle!r}.")
+
+
+@dataclass(frozen=True, eq=False)
+class AngleTable:
+    """Every occurrence of an angle in a circuit, as `scale * source[index] + offset`.
+
+    `kind` says whether the source is the weights or a row of inputs. Fixed angles have no source.
+    """
+
+    kind: np.ndarray
+    index: np.ndarray
+    scale: np.ndarray
+    offset: np.ndarray
+    weights: tuple[Weight, ...]  # in order of first use
+
+    @classmethod
+    def of(cls, angles: Iterable[Angle]) -> Self:
+        """Tabulate `angles`."""
+        weights: dict[Weight, int] = {}
+        rows = []
+        for angle in angles:
+            source, scale, offset = (
+                (angle.source, angle.scale, angle.offset)
+                if isinstance(angle, Affine)
+                else (angle, 1.0, 0.0)
+            )
+            if isinstance(source, Weight):
+                rows.append((WEIGHT, weights.setdefault(source, len(weights)), scale, offset))
+            elif isinstance(source, Input):
+                rows.append((INPUT, source.column, scale * source.scale, offset))
+            else:
+                rows.append((FIXED, 0, 0.0, source))
+        table = np.array(rows, np.float64).reshape(-1, 4).T.copy()
+        return cls(table[0].astype(int), table[1].astype(int), table[2], table[3], tuple(weights))
+
+    @property
+    def n_inputs(self) -> int:
+        """The width of an input row."""
+        return int(self.index[self.kind == INPUT].max(initial=-1)) + 1
+
+    @property
+    def free(self) -> np.ndarray:
+        """The positions of the angles that are not fixed."""
+        return np.flatnonzero(self.kind != FIXED)
+
+    def initial_weights(self) -> Tensor:
+        """Draw starting weights, in float64, from PyTorch's generator."""
+        given = [math.nan if weight.init is None else weight.init for weight in self.weights]
+        values = torch.tensor(given, dtype=torch.float64, device="cpu")
+        return torch.where(values.isnan(), math.tau * torch.rand_like(values), values)
+
+    def unbound(self) -> Self:
+        """The table in which the i-th free angle is read, as it is, from input column i."""
+        free = self.kind != FIXED
+        return replace(
+            self,
+            kind=np.where(free, INPUT, FIXED),
+            index=np.where(free, np.cumsum(free) - 1, 0),
+            scale=free.astype(np.float64),
+            offset=np.where(free, 0.0, self.offset),
+            weights=(),
+        )
+
+    def resolve(self, positions: np.ndarray, x: Tensor, weight: Tensor) -> Tensor:
+        """The angles at `positions` for each row of `x`: (rows, inputs) -> (rows, positions)."""
+        sources = torch.cat([x.new_zeros(len(x), 1), weight.expand(len(x), -1), x], dim=1)
+        first = np.array([0, 1, 1 + len(weight)])[self.kind[positions]]
+        picked = sources[:, torch.as_tensor(first + self.index[positions], device=x.device)]
+        scale, offset = (
+            torch.as_tensor(values[positions], dtype=x.dtype, device=x.device)
+            for values in (self.scale, self.offset)
+        )
+        return picked * scale + offset

@@ -1,0 +1,1 @@
+"""The toolkit for CPU kernels: compilation, threads, vector types and shared routines."""

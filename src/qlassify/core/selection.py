@@ -1,0 +1,69 @@
+"""Probabilities given that an event was kept, without ever renormalising rounding noise."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qlassify.core.engine import Engine, Gradients
+from qlassify.core.kernels.rows import normalise, normalise_backward
+
+_ROUNDING = 16  # an amplitude within this many epsilons of zero is zero
+
+
+class NoEventsWarning(UserWarning):
+    """For some row no event passes the selection, so its output is all zeros."""
+
+
+def acceptance_of(probabilities: Tensor) -> Tensor:
+    """The row sums, with those that are zero to rounding made exactly zero."""
+    total = probabilities.sum(-1)
+    return total.masked_fill(total <= (_ROUNDING * torch.finfo(total.dtype).eps) ** 2, 0)
+
+
+def conditional(probabilities: Tensor, acceptance: Tensor) -> Tensor:
+    """Divide rows by their acceptance; a row that accepts nothing becomes zeros."""
+    empty = acceptance[..., None] == 0
+    if empty.is_cpu and torch._C._has_storage(empty) and empty.any():
+        _warn()
+    return (probabilities / acceptance[..., None].masked_fill(empty, 1)).masked_fill(empty, 0)
+
+
+def _warn() -> None:
+    warnings.warn(
+        "For some rows no event is kept, to within rounding, so their outputs are zeros.",
+        NoEventsWarning,
+        stacklevel=2,
+    )
+
+
+class Conditional:
+    """The engine that renormalises another's probabilities."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def forward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
+    ) -> tuple[np.ndarray, Any]:
+        y, kept = self.engine.forward(x, weight, state, keep)
+        # The caller may overwrite its output, so the backward pass gets a copy of its own.
+        copy = np.empty_like(y) if keep else y
+        scale = np.empty(len(y), y.dtype)
+        if normalise(y, _ROUNDING, copy, scale):
+            _warn()
+        return y, (kept, copy, scale)
+
+    def backward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, kept: Any, d_y: np.ndarray
+    ) -> Gradients:
+        inner, y, scale = kept
+        d_p = np.empty_like(d_y)
+        normalise_backward(y, scale, d_y, d_p)
+        return self.engine.backward(x, weight, state, inner, d_p)
+
+    def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
+        probabilities = self.engine.reference(x, weight, state)
+        return conditional(probabilities, acceptance_of(probabilities))

@@ -1,0 +1,86 @@
+"""Bring circuits over from Perceval, which is imported only here and only when needed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from qlassify.core.angles import Affine, Angle, Input, Weight
+from qlassify.core.errors import InputError, check_choice, require
+from qlassify.photonic.circuit import Circuit
+
+_SPLITTER_PHASES = ("phi_tl", "phi_bl", "phi_tr", "phi_br")
+
+
+def from_perceval(circuit: Any, inputs: Sequence[str] = ()) -> Circuit:
+    """Convert a Perceval circuit, with any circuits nested in it.
+
+    Args:
+        circuit: Made of `BS`, `PS`, `PERM`, `Unitary` and `Barrier`. An angle may be a linear
+            expression of one parameter, such as `2 * x + 1`.
+        inputs: The whole names of the parameters that become input columns, in order. Every other
+            free parameter becomes a weight, which starts at the parameter's value if it has one.
+    """
+    perceval = require("perceval", "perceval")
+    if not isinstance(circuit, perceval.ACircuit):
+        raise InputError(
+            f"circuit must be a Perceval Circuit, but got {type(circuit).__name__}; for a "
+            "Processor or an Experiment, pass its linear_circuit() or unitary_circuit()."
+        )
+    if isinstance(inputs, str) or len(set(inputs)) < len(inputs):
+        raise InputError(f"inputs must be a list of distinct names, but got {inputs!r}.")
+    angles = _Angles(inputs)
+    converted = Circuit(circuit.m)
+    for modes, part in circuit:
+        if isinstance(part, perceval.BS):
+            phases: dict[str, Any] = {name: angles(part.param(name)) for name in _SPLITTER_PHASES}
+            theta, (a, b) = angles(part.param("theta")), modes
+            converted.bs(a, b, theta, convention=part.convention.name, **phases)
+        elif isinstance(part, perceval.PS):
+            if angles(part.param("max_error")) != 0:
+                raise InputError(f"The PS on mode {modes[0]} has a max_error, which is not supported.")
+            converted.ps(modes[0], angles(part.param("phi")))
+        elif isinstance(part, perceval.PERM):
+            converted.permute(part.perm_vector, on=modes)
+        elif isinstance(part, perceval.Unitary) and not part.requires_polarization:
+            converted.unitary(part.compute_unitary(), on=modes)
+        elif not isinstance(part, perceval.Barrier):
+            raise InputError(
+                f"The component {type(part).__name__} on modes {list(modes)} is not supported; "
+                "only BS, PS, PERM, Barrier and Unitary without polarisation are."
+            )
+    for name in inputs:
+        if not angles.seen:
+            raise InputError(f"inputs names {name!r}, but the circuit has no free parameters.")
+        check_choice("A name in inputs", name, sorted(angles.seen))
+    return converted
+
+
+class _Angles:
+    """Turns Perceval's parameters into angles; one name is always the same input or weight."""
+
+    def __init__(self, inputs: Sequence[str]) -> None:
+        self.inputs = {name: Input(column) for column, name in enumerate(inputs)}
+        self.seen: dict[str, Input | Weight] = {}
+
+    def __call__(self, parameter: Any) -> Angle:
+        if parameter.fixed:
+            return float(parameter)
+        if not hasattr(parameter, "parameters"):
+            return self._source(parameter)
+        fixed = {p.name: float(p) for p in parameter.parameters if p.fixed}
+        free = [p for p in parameter.parameters if not p.fixed]
+        formula = parameter._symbol  # `spv` would give a number once the parameters have values
+        formula = formula.subs({s: fixed[s.name] for s in formula.free_symbols if s.name in fixed})
+        symbol = next(iter(formula.free_symbols), None)
+        if len(free) > 1 or symbol is None or not (slope := formula.diff(symbol)).is_number:
+            raise InputError(
+                f"The angle {parameter.name} is not supported; an expression must be linear in "
+                "a single parameter."
+            )
+        return Affine(self._source(free[0]), float(slope), float(formula.subs(symbol, 0)))
+
+    def _source(self, parameter: Any) -> Input | Weight:
+        name = parameter.name
+        if name not in self.seen:
+            weight = Weight(float(parameter) if parameter.defined else None, name)
+            self.seen[name] = self.inputs.get(name, weight)
+        return self.seen[name]

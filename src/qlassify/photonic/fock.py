@@ -1,0 +1,124 @@
+"""Spaces of photon patterns: their sizes, their order, and the tables that SLOS walks."""
+
+import math
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from qlassify.core.errors import InputError, TooLargeError, check_choice, check_int
+from qlassify.core.limits import check_memory, format_bytes
+from qlassify.photonic.kernels.tables import Ladder, fill_ladder, fill_patterns
+
+Space: TypeAlias = Literal["fock", "unbunched", "dual_rail"]
+SPACES = ("fock", "unbunched", "dual_rail")
+
+_SMALLER = "use fewer modes or photons, an unbunched readout, or MeanPhotons()"
+
+
+def space_size(modes: int, photons: int, space: Space) -> int:
+    """How many patterns of `photons` lie in the space or, for dual rail, on the way to it."""
+    if space == "dual_rail":
+        return math.comb(modes // 2, photons) * 2**photons
+    return math.comb(modes + photons - 1 if space == "fock" else modes, photons)
+
+
+def check_space(modes: int, photons: int, space: Space) -> None:
+    """Raise if the space is empty."""
+    if space == "unbunched" and photons > modes:
+        raise InputError(f"{photons} photons cannot be unbunched in {modes} modes.")
+    if space == "dual_rail" and modes != 2 * photons:
+        raise InputError(
+            f"Dual rail needs two modes a photon, but got {modes} modes and {photons} photons."
+        )
+
+
+class Basis:
+    """The patterns of `photons` in `modes`, in descending order. Get one from `basis`.
+
+    Written as the sorted list of its photons' modes, each pattern follows one rule: after a photon
+    in mode j, the next is in mode `successor[j]` or later. The spaces differ only in that array.
+    """
+
+    def __init__(self, modes: int, photons: int, space: Space) -> None:
+        check_space(modes, photons, space)
+        self.modes, self.photons, self.space = modes, photons, space
+        self.size = space_size(modes, photons, space)
+        self.most_per_mode = photons if space == "fock" else 1
+        what = f"The {space} space of {photons} photons in {modes} modes"
+        # Checked first, since counting every level of an absurd space would itself take long.
+        self._sizes = [self.size]
+        if self.size < 2**64 and modes * self.most_per_mode < 2**16:
+            self._sizes = [space_size(modes, k, space) for k in range(photons + 1)]
+        self.states = sum(self._sizes)
+        taken = {"fock": 0, "unbunched": 1, "dual_rail": 2}[space]  # modes that a photon closes
+        self.edges = sum(size * (modes - taken * k) for k, size in enumerate(self._sizes[:-1]))
+        needed = 12 * self.edges + 24 * self.states  # the tables, and one row of amplitudes
+        check_memory(needed, what, _SMALLER)
+        if self.edges >= 2**32 or modes * self.most_per_mode >= 2**16:
+            raise TooLargeError(
+                f"{what} would need {format_bytes(needed)} of tables, with more entries than they "
+                f"can index; {_SMALLER}."
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return basis, (self.modes, self.photons, self.space)  # the tables are never copied
+
+    @cached_property
+    def _successor(self) -> np.ndarray:
+        mode = np.arange(self.modes)
+        return {"fock": mode, "unbunched": mode + 1, "dual_rail": (mode | 1) + 1}[self.space]
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        """Every pattern of up to `photons`, linked to those with one photon more or less."""
+        # tails[k, j]: how many patterns of k photons start at mode j or later.
+        tails = np.zeros((self.photons + 1, self.modes + 1), np.int64)
+        tails[0] = 1
+        for k in range(self.photons):
+            tails[k + 1, :-1] = np.cumsum(tails[k, self._successor][::-1])[::-1]
+        ladder = Ladder(
+            np.cumsum([0, *self._sizes]),
+            np.zeros(self.states + 1, np.uint32),
+            *(np.empty(self.edges, dtype) for dtype in 2 * [np.uint32, np.uint16]),
+        )
+        scratch = np.zeros((2, self.photons + 2), np.int64)
+        fill_ladder(self._successor, tails, scratch, np.zeros(self.states, np.uint16), ladder)
+        return ladder
+
+    @cached_property
+    def patterns(self) -> np.ndarray:
+        """The sorted modes of each pattern's photons: (size, photons)."""
+        patterns = np.empty((self.size, self.photons), np.int64)
+        fill_patterns(self._successor, patterns)
+        return patterns
+
+    @cached_property
+    def occupations(self) -> np.ndarray:
+        """The photons in each mode, for each pattern: (size, modes)."""
+        counts = np.zeros((self.size, self.modes), np.min_scalar_type(self.photons))
+        for column in self.patterns.T:
+            counts[np.arange(self.size), column] += 1
+        return counts
+
+
+_in_use: WeakValueDictionary[tuple[int, int, Space], Basis] = WeakValueDictionary()
+
+
+def basis(modes: int, photons: int, space: Space) -> Basis:
+    """The one `Basis` that all layers of this size share, for as long as any of them lives."""
+    key = modes, photons, space
+    return _in_use.get(key) or _in_use.setdefault(key, Basis(*key))
+
+
+def outcomes(modes: int, photons: int, space: Space = "fock") -> list[tuple[int, ...]]:
+    """The occupation tuples of a space, in the order that readouts and input amplitudes use.
+
+    >>> outcomes(2, 2)
+    [(2, 0), (1, 1), (0, 2)]
+    """
+    check_choice("space", space, SPACES)
+    found = basis(check_int("modes", modes, 1), check_int("photons", photons), space)
+    check_memory(found.size * (120 + 17 * modes + 8 * photons), "The list of outcomes", _SMALLER)
+    return list(map(tuple, found.occupations.tolist()))

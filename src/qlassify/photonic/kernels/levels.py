@@ -1,0 +1,103 @@
+"""The steps of SLOS (Heurtel et al., arXiv:2206.10549): add one photon to a state, or take it off.
+
+A state of k photons is a polynomial in the creation operators, held in the slots of level k of a
+ladder. Adding the photon that enters by column c multiplies it by sum_j U[j, c] a_j. Each a_j
+brings the square root of the new count of mode j, so every level is normalised as it stands and
+no factorial ever arises.
+"""
+
+import math
+
+import numpy as np
+
+from qlassify.core.kernels.blocks import dot, pack, unpack
+from qlassify.core.kernels.jit import helper, routine
+from qlassify.core.kernels.lanes import Slots, conj, fill, reals
+from qlassify.photonic.kernels.columns import read_plane, write_plane
+from qlassify.photonic.kernels.tables import Ladder
+
+CHUNK = 64  # outputs handled at a time, so that they stay in the nearest cache
+
+
+@helper
+def load_photon(
+    planes: np.ndarray, first: int, row: int, modes: int, depth: int, norm: float, photon: Slots
+) -> None:
+    """The factor for each edge entry, from the column at plane entry `first`."""
+    for mode in range(modes):
+        value = read_plane(planes, first + mode, row, photon)
+        for count in range(depth):
+            photon[count * modes + mode] = value * (norm * math.sqrt(count + 1))
+
+
+@helper
+def credit_photon(
+    d_planes: np.ndarray, first: int, row: int, modes: int, depth: int, norm: float, d_photon: Slots
+) -> None:
+    """The adjoint of `load_photon`, added to `d_planes`."""
+    for mode in range(modes):
+        value = read_plane(d_planes, first + mode, row, d_photon)
+        for count in range(depth):
+            value += d_photon[count * modes + mode] * (norm * math.sqrt(count + 1))
+        write_plane(d_planes, first + mode, row, d_photon, value)
+
+
+@helper
+def add_photon(ladder: Ladder, photon: Slots, state: Slots, start: int, stop: int, add: bool) -> None:
+    """Compute the patterns `start` to `stop` from the level below, or `add` to what they hold."""
+    starts, parents, entries = ladder.starts, ladder.parents, ladder.parent_entries
+    for child in range(np.uint64(start), np.uint64(stop)):
+        out = state[child] if add else fill(state, 0.0)
+        for edge in range(np.uint64(starts[child]), np.uint64(starts[child + np.uint64(1)])):
+            out += state[parents[edge]] * photon[entries[edge]]
+        state[child] = out
+
+
+@helper
+def remove_photon(
+    ladder: Ladder,
+    level: int,
+    photon: Slots,
+    d_photon: Slots,
+    state: Slots,
+    adjoint: Slots,
+    start: int,
+    stop: int,
+) -> None:
+    """The adjoint of `add_photon` for some parents on `level`. `adjoint` may be `state` itself."""
+    levels, children, entries = ladder.levels, ladder.children, ladder.child_entries
+    first = np.int64(ladder.starts[levels[level + 1]])
+    fan = (ladder.starts[levels[level + 2]] - first) // (levels[level + 1] - levels[level])
+    for parent in range(start, stop):
+        amplitude, out = conj(state[parent]), fill(state, 0.0)
+        own = first + (parent - levels[level]) * fan
+        for edge in range(np.uint64(own), np.uint64(own + fan)):
+            slope, entry = adjoint[children[edge]], entries[edge]
+            out += slope * conj(photon[entry])
+            d_photon[entry] += slope * amplitude
+        adjoint[parent] = out
+
+
+@routine
+def read_out(
+    top: Slots, start: int, count: int, squared: bool, y: np.ndarray, row: int, spare: Slots
+) -> None:
+    """Write up to CHUNK outputs: probabilities, or real and imaginary parts side by side."""
+    source, parts = reals(top + start), 2
+    if squared:
+        source, parts = reals(spare), 1
+        for i in range(count):
+            source[i] = dot(top[start + i], top[start + i])
+    unpack(source, y, row, parts * start, parts * count)
+
+
+@routine
+def seed(
+    top: Slots, start: int, count: int, squared: bool, d_y: np.ndarray, row: int, spare: Slots
+) -> None:
+    """Replace up to CHUNK amplitudes by their gradients: the adjoint of `read_out`."""
+    target, parts = (reals(spare), 1) if squared else (reals(top + start), 2)
+    pack(d_y, row, parts * start, parts * count, target)
+    if squared:
+        for i in range(count):
+            top[start + i] *= target[i] * 2.0

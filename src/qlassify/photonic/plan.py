@@ -1,0 +1,137 @@
+"""Compile a circuit into the flat arrays that both engines run.
+
+Every part becomes operations of one form, cos(t) A + sin(t) B on two modes, or a plain phase.
+A run of operations that no input touches is the same for all rows. Where that is cheaper, it is
+a *segment*: multiplied out once a call, then applied to each row as one matrix.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from qlassify.core.angles import FIXED, INPUT, AngleTable
+from qlassify.core.circuit import Part, flatten
+from qlassify.core.shift import Spectrum
+from qlassify.photonic.circuit import SPLITTERS
+
+# An operation is (gate, mode, mode). These two stand in for an index into `Plan.gates`.
+PHASE = -1
+MATRIX = -2  # followed by the number of a segment
+
+_SPLITTER_GATES = {f"BS.{name}": gate for gate, name in enumerate(SPLITTERS)}
+
+
+class Segment(NamedTuple):
+    """Operations `start` to `stop`, which stay within `size` modes from `low`."""
+
+    start: int
+    stop: int
+    low: int
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Gives the `columns` of the circuit's matrix, for each row.
+
+    The first segment acts on those columns alone. The operations after the last segment are run
+    for each row.
+    """
+
+    modes: int
+    columns: np.ndarray
+    ops: np.ndarray  # (operations, 3)
+    angles: AngleTable  # the t of each operation
+    gates: np.ndarray  # (gates, 2, 2, 2): A and B
+    segments: list[Segment]
+
+
+class _Op(NamedTuple):
+    gate: int
+    a: int
+    b: int
+    kind: int = FIXED
+    source: int = 0
+    scale: float = 0.0
+    offset: float = 0.0
+
+
+def compile_plan(
+    modes: int, parts: Iterable[Part], angles: AngleTable, columns: Sequence[int]
+) -> Plan:
+    """Plan the circuit made of `parts`, whose angles are read as `angles` says."""
+    gates = [np.array(pair, complex) for pair in SPLITTERS.values()]
+    shared: list[_Op] = []
+    per_row: list[_Op] = []
+    segments = [Segment(0, 0, 0, modes)]
+    for reads_input, group in itertools.groupby(
+        _operations(parts, angles, gates), lambda op: op.kind == INPUT
+    ):
+        run = list(group)
+        low = min(min(op.a, op.b) for op in run)
+        size = max(max(op.a, op.b) for op in run) + 1 - low
+        if not reads_input and not per_row:
+            segments[0] = Segment(0, len(run), 0, modes)
+            shared += run
+        elif not reads_input and sum(1 if op.gate == PHASE else 4 for op in run) > size**2:
+            per_row.append(_Op(MATRIX, len(segments), 0))
+            segments.append(Segment(len(shared), len(shared) + len(run), low, size))
+            shared += run
+        else:
+            per_row += run
+    table = np.array(shared + per_row, np.float64).reshape(-1, len(_Op._fields))
+    kind, source = table[:, 3:5].T.astype(int)
+    return Plan(
+        modes,
+        np.array(columns, np.int64),
+        table[:, :3].astype(np.int64),
+        AngleTable(kind, source, table[:, 5], table[:, 6], angles.weights),
+        np.array(gates),
+        segments,
+    )
+
+
+def spectra(parts: Iterable[Part], photons: int) -> list[Spectrum]:
+    """How a probability can depend on each angle of the circuit."""
+    phase, theta = Spectrum(1, photons), Spectrum(0.5, 2 * photons)
+    return [
+        theta if i == 0 and part.name in _SPLITTER_GATES else phase
+        for part in flatten(parts)
+        for i in range(len(part.angles))
+    ]
+
+
+def _operations(parts: Iterable[Part], angles: AngleTable, gates: list[np.ndarray]) -> Iterator[_Op]:
+    columns = angles.kind, angles.index, angles.scale, angles.offset
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    for part in flatten(parts):
+        own = [next(rows) for _ in part.angles]
+        if part.matrix is not None:
+            yield from _rotations(part.matrix, part.on, gates)
+        elif part.name == "PS":
+            yield _Op(PHASE, part.on[0], part.on[0], *own[0])
+        else:
+            (a, b), (kind, source, scale, offset) = part.on, own[0]
+            phases = [_Op(PHASE, m, m, *row) for m, row in zip((a, b, a, b), own[1:], strict=False)]
+            yield from phases[:2]
+            yield _Op(_SPLITTER_GATES[part.name], a, b, kind, source, scale / 2, offset / 2)
+            yield from phases[2:]
+
+
+def _rotations(matrix: np.ndarray, on: tuple[int, ...], gates: list[np.ndarray]) -> Iterator[_Op]:
+    """Factor a unitary into Givens rotations, which join `gates`, and a final phase a mode."""
+    rest = matrix.conj().T  # the rotations that reduce this to a diagonal make up `matrix`
+    for top, bottom in itertools.combinations(range(len(on)), 2):
+        pair = [top, bottom]
+        u, v = rest[pair, top]
+        if v != 0:
+            rotation = np.array([[u.conjugate(), v.conjugate()], [-v, u]]) / np.hypot(abs(u), abs(v))
+            rest[pair] = rotation @ rest[pair]
+            gates.append(np.array([rotation, np.zeros((2, 2))]))
+            yield _Op(len(gates) - 1, on[top], on[bottom])
+    for mode, phase in zip(on, -np.angle(rest.diagonal()), strict=True):
+        if phase:
+            yield _Op(PHASE, mode, mode, offset=phase)
