@@ -15,7 +15,8 @@ from typing import Any, TypeVar, cast
 import numba
 import torch
 from numba import prange
-from numba.core import event
+from numba.core import cgutils, event, types
+from numba.extending import intrinsic, models, register_model
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -62,9 +63,38 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, **_INTERNAL)(function))
 
 
+class _Parcel(types.Opaque):
+    """A pointer to a kernel's arguments: a parallel loop cannot take nested tuples as they are."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = contents
+        super().__init__(f"Parcel({contents})")
+
+
+register_model(_Parcel)(models.OpaqueModel)
+
+
+@intrinsic
+def _wrap(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(cgutils.alloca_once_value(builder, arguments[0]), cgutils.voidptr_t)
+
+    return _Parcel(value)(value), generate
+
+
+@intrinsic
+def _unwrap(typing: Any, parcel: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(parcel.contents).as_pointer()
+        return builder.load(builder.bitcast(arguments[0], pointer))
+
+    return parcel.contents(parcel), generate
+
+
 def _fan_out(tasks: int, *arguments: Any) -> None:
+    parcel = _wrap(arguments)
     for task in prange(tasks):
-        worker(numba.int64(task), tasks, *arguments)  # type: ignore[name-defined]  # noqa: F821
+        worker(numba.int64(task), tasks, *_unwrap(parcel))  # type: ignore[name-defined]  # noqa: F821
 
 
 class Threaded:
@@ -79,7 +109,7 @@ class Threaded:
         # A copy with its own globals, since Numba cannot cache a closure over a kernel.
         launch = FunctionType(_fan_out.__code__, globals() | {"worker": self._worker})
         launch.__qualname__ = f"{self._function.__module__}.{self._function.__name__}_threads"
-        return _compile(launch, self._function, parallel=True)
+        return _compile(launch, self._function, parallel=True, _nrt=False)
 
     def __call__(self, tasks: int, *arguments: Any) -> None:
         # Not every Numba threading layer allows two launches at once, and a second one would

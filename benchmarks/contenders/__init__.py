@@ -1,0 +1,42 @@
+"""One module a library. Each has `build(row, weights)`, which returns a `Contender`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+
+class Contender(Protocol):
+    """A circuit in some library."""
+
+    def load(self, x: np.ndarray) -> None:
+        """Take the inputs for the calls that follow."""
+
+    def forward(self) -> Any:
+        """The output, without gradients."""
+
+    def step(self) -> tuple[Any, Any]:
+        """Forward and backward of `(y * y).sum()`: the gradients for the inputs and weights."""
+
+
+class TorchContender:
+    """A PyTorch function of `x`, with its trainable tensors in the order of the row's weights."""
+
+    def __init__(self, function: Callable[..., torch.Tensor], weights: Iterable[torch.Tensor]):
+        self.function, self.weights = function, list(weights)
+
+    def load(self, x: np.ndarray) -> None:
+        self.x = torch.tensor(x, requires_grad=True)
+
+    def forward(self) -> torch.Tensor:
+        with torch.no_grad():
+            return self.function(self.x)
+
+    def step(self) -> tuple[Any, Any]:
+        self.x.grad = None
+        for weight in self.weights:
+            weight.grad = None
+        y = self.function(self.x)
+        (y * y).sum().backward()
+        return self.x.grad, [weight.grad for weight in self.weights]

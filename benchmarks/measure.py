@@ -1,0 +1,74 @@
+"""Time one contender on one row, in a process of its own: `measure ROW CONTENDER OUT.npz`."""
+
+import gc
+import importlib
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.rows import ROWS, Row, numbers
+
+_SECONDS, _FEWEST_CALLS = 1.5, 5
+
+
+def median_time(call: Callable[[], object]) -> float:
+    """The median over at least _FEWEST_CALLS calls and _SECONDS seconds, after one warm-up call."""
+    call()
+    times, end = [], time.perf_counter() + _SECONDS
+    while len(times) < _FEWEST_CALLS or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def _resident(field: str) -> int:
+    """Bytes of resident memory: "VmRSS" now, or "VmHWM" at its peak."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * int(next(line for line in lines if line.startswith(field)).split()[1])
+
+
+def _flat(arrays: object) -> np.ndarray:
+    listed = arrays if isinstance(arrays, list) else [arrays]
+    return np.concatenate([np.asarray(array).ravel() for array in listed])
+
+
+def measure(row: Row, name: str) -> dict[str, object]:
+    """Times in seconds, memory in bytes, and the numbers that the contender computed."""
+    build = importlib.import_module(f"benchmarks.contenders.{name}").build
+    x, weights = numbers(row.tiny())
+    contender = build(row.tiny(), weights)
+    contender.load(x)
+    contender.step()
+    del contender
+    gc.collect()
+    Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
+    before = _resident("VmRSS")
+
+    x, weights = numbers(row)
+    start = time.perf_counter()
+    contender = build(row, weights)
+    contender.load(x)
+    contender.forward()  # tables may be built on first use
+    ready = time.perf_counter() - start
+    step, forward = median_time(contender.step), median_time(contender.forward)
+    peak = _resident("VmHWM")
+    d_x, d_weight = contender.step()
+    return {
+        "step": step,
+        "forward": forward,
+        "build": max(ready - forward, 0),
+        "memory": peak - before,
+        "peak": peak,
+        "y": _flat(contender.forward()),
+        "d_x": _flat(d_x),
+        "d_weight": _flat(d_weight),
+    }
+
+
+if __name__ == "__main__":
+    np.savez(sys.argv[3], **measure(ROWS[sys.argv[1]], sys.argv[2]))
