@@ -11,6 +11,14 @@ _HOMES = {
     "Weight": "core.angles",
     "InputError": "core.errors",
     "TooLargeError": "core.errors",
+    "LexGrouping": "nn.grouping",
+    "ModGrouping": "nn.grouping",
+    "Scale": "nn.scale",
+    "Watch": "training.loop",
+    "PhotonicClassifier": "models.photonic",
+    "make_model": "models.catalog",
+    "save": "models.storage",
+    "load": "models.storage",
 }
 __all__ = ["photonic", *_HOMES]
 

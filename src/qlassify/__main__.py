@@ -1,0 +1,3 @@
+from qlassify.cli import main
+
+main()

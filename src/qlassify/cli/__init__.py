@@ -1,0 +1,49 @@
+"""The `qlassify` command. Heavy imports wait until a command runs, so that help is instant."""
+
+import logging
+
+import typer
+
+from qlassify import __version__
+from qlassify.cli import catalog, evaluate, predict, train
+from qlassify.cli.terminal import Notices, fail
+
+app = typer.Typer(
+    help="Train hybrid quantum-classical classifiers, and find out whether the quantum part helps.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in train.train, predict.predict, evaluate.evaluate, catalog.models:
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"qlassify {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A problem that the user can mend is one sentence and exit status 1."""
+    from qlassify.core.errors import InputError, MissingExtraError
+
+    logger = logging.getLogger("qlassify")
+    logger.handlers, logger.propagate = [Notices()], False
+    logger.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="qlassify")
+    except (InputError, MissingExtraError) as error:
+        fail(str(error))
+    except MemoryError:
+        fail("The machine ran out of memory; use fewer rows or a smaller model.")
+    except OSError as error:
+        fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")

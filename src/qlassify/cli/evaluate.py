@@ -1,0 +1,53 @@
+"""`qlassify evaluate`"""
+
+import json
+from typing import Annotated
+
+from typer import Option
+
+from qlassify.cli import options
+from qlassify.cli.terminal import say, show_table
+
+
+def evaluate(
+    file: options.ModelFile,
+    data: options.Data,
+    target: options.Target = None,
+    as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+    device: options.Device = "cpu",
+) -> None:
+    """Score a model on labelled data, and apart on the rows that it was not trained on."""
+    from qlassify.core.errors import listing
+    from qlassify.data.datasets import load_dataset
+    from qlassify.models.evaluation import score_rows
+    from qlassify.models.metrics import METRICS
+    from qlassify.models.storage import load
+
+    model = load(file).set_params(device=device)
+    dataset = load_dataset(
+        data,
+        target=target or model.target_name_,
+        features=options.features_of(model),
+        numeric_target=model.bins is not None,
+        as_typed=True,
+    )
+    found = score_rows(model, dataset.X, dataset.y)
+    if as_json:
+        print(json.dumps(found | {"notes": dataset.notes}, indent=2))
+        return
+    say(*dataset.notes)
+    if found["rows_outside_bins"]:
+        say(f"{found['rows_outside_bins']:,} rows have no value within the bins and are left out.")
+    if found["unknown_labels"]:
+        say(f"The model never saw {listing(found['unknown_labels'])}; those rows count as errors.")
+    columns = {"all rows": found}
+    if found["training_rows"]:
+        say(f"{found['training_rows']:,} of these rows were trained on, which flatters the model.")
+        columns |= {"unseen rows": found["unseen"]} if found["unseen"] else {}
+    show_table(
+        [
+            ["", *columns],
+            ["rows", *(f"{scores['rows']:,}" for scores in columns.values())],
+            *([name, *(f"{scores[name]:.3f}" for scores in columns.values())] for name in METRICS),
+        ]
+    )

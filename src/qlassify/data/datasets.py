@@ -1,0 +1,128 @@
+"""Turn a file, or the name of a known data set, into rows and their targets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets as bundled
+from sklearn.utils import _safe_indexing
+
+from qlassify.core.cells import as_numbers, as_text, find_columns, typed
+from qlassify.core.errors import InputError, listing
+from qlassify.data.columns import as_labels, describe, not_a_feature
+from qlassify.data.decimals import Decimals
+from qlassify.data.tables import Table
+
+# These come with scikit-learn, so they need no download.
+BUNDLED = {
+    "iris": (bundled.load_iris, "species"),
+    "wine": (bundled.load_wine, "cultivar"),
+    "breast-cancer": (bundled.load_breast_cancer, "diagnosis"),
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows, their targets, and notes for the user on how they were read."""
+
+    X: Any
+    y: pd.Series
+    groups: np.ndarray | None = None  # rows of one group are never split up
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions."""
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, X=_safe_indexing(self.X, rows), y=self.y.iloc[rows], groups=groups)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows to predict: what a model takes, and the columns to show beside its answers."""
+
+    X: Any
+    shown: pd.DataFrame
+
+
+def load_dataset(
+    source: str,
+    *,
+    target: str | None = None,
+    features: Sequence[str] | None = None,
+    groups: str | None = None,
+    numeric_target: bool = False,
+    as_typed: bool = False,
+) -> Dataset:
+    """Read labelled data. With `as_typed`, a fitted model will say what its columns hold."""
+    pieces, table = _pieces(source)
+    frame = pd.concat(list(pieces))
+    if not len(frame):
+        raise InputError(f"{source} has a header but no rows.")
+    if target is None and table is not None:
+        raise InputError(f"Say with --target which column holds the classes: {listing(frame.columns)}.")
+    (at,) = find_columns([target or BUNDLED[source][1]], frame.columns)
+    notes: list[str] = []
+    labelled = (as_text(frame.iloc[:, at]) != "").to_numpy()
+    if not labelled.all():
+        notes.append(f"{(~labelled).sum():,} rows have an empty target and are left out.")
+        frame = frame[labelled]
+    reserved = [at, *find_columns([groups] if groups else [], frame.columns)]
+    if features:
+        chosen = find_columns(features, frame.columns)
+        if at in chosen:
+            raise InputError(f"{frame.columns[at]!r} is the target, so it cannot be a feature too.")
+    else:
+        chosen = [j for j in range(frame.shape[1]) if j not in reserved]
+    plain = frame.iloc[:, chosen + [at] * numeric_target]
+    plain = Decimals().plain(plain, table.delimiter) if table else plain
+    X = plain.iloc[:, : len(chosen)]
+    if not features and not as_typed:
+        reasons = [not_a_feature(X.iloc[:, j]) for j in range(len(chosen))]
+        left = [f"{n!r} ({why})" for n, why in zip(X.columns, reasons, strict=True) if why]
+        notes += [f"Left out, unless --features names them: {', '.join(left)}."] if left else []
+        X = X.iloc[:, [why is None for why in reasons]]
+    if not X.shape[1]:
+        raise InputError(f"{source} has no column to learn from; name some with --features.")
+    if not as_typed:
+        X = typed(X)
+        notes += describe(X)
+    if numeric_target:
+        y = pd.Series(as_numbers(plain.iloc[:, -1]), frame.index, name=frame.columns[at])
+    else:
+        y, merged = as_labels(frame.iloc[:, at])
+        notes += merged
+        _check_not_measured(y)
+    return Dataset(X, y, as_labels(frame.iloc[:, reserved[1]])[0].to_numpy() if groups else None, notes)
+
+
+def read_batches(source: str, features: Sequence[str] | None) -> Iterator[Batch]:
+    """Read rows to predict, a bounded number at a time."""
+    (pieces, table), decimals = _pieces(source), Decimals()
+    for frame in pieces:
+        X = frame if features is None else frame.iloc[:, find_columns(features, frame.columns)]
+        yield Batch(decimals.plain(X, table.delimiter) if table else X, frame)
+
+
+def _pieces(source: str) -> tuple[Iterator[pd.DataFrame], Table | None]:
+    if Path(source).is_file():
+        return iter(table := Table(Path(source))), table
+    if source not in BUNDLED:
+        raise InputError(f"There is no file {source}, nor a data set of that name: {listing(BUNDLED)}.")
+    load, target = BUNDLED[source]
+    known = load(as_frame=True)
+    return iter([known.data.assign(**{target: known.target_names[known.target]})]), None
+
+
+def _check_not_measured(y: pd.Series) -> None:
+    values = pd.Series(y.unique())
+    if len(values) > 20 and values.str.fullmatch(r"[-+]?\d*[.,]\d+([eE].*)?").mean() > 0.5:
+        raise InputError(
+            f"The target {y.name!r} holds measurements, such as {listing(values[:3])}; "
+            "give --bins to cut it into classes."
+        )

@@ -1,0 +1,1 @@
+"""Estimators, the networks inside them, and their files."""

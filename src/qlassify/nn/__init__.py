@@ -1,0 +1,1 @@
+"""Modules that go around a quantum layer of either kind."""

@@ -1,0 +1,139 @@
+"""The one training loop that every network goes through."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from qlassify.core.errors import InputError
+from qlassify.core.layer import BaseLayer
+from qlassify.training.checkpoint import Checkpoint
+
+History: TypeAlias = dict[str, list[float]]
+# Given the network, a batch, its targets and the epoch: the loss, and the scores behind it.
+Objective: TypeAlias = Callable[[nn.Module, Tensor, Tensor, int], tuple[Tensor, Tensor]]
+
+_NUMBERS_AT_ONCE = 2**22  # bounds the memory that prediction takes
+
+
+def cross_entropy(network: nn.Module, x: Tensor, y: Tensor, epoch: int) -> tuple[Tensor, Tensor]:
+    """The usual objective."""
+    scores = network(x)
+    return nn.functional.cross_entropy(scores, y), scores
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. Weight decay acts on matrices alone: not on angles, scales or biases."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    betas: tuple[float, float] = (0.9, 0.999)
+    final_rate: float = 0.0  # the rate falls to this share of itself along a cosine
+    objective: Objective = cross_entropy
+    augment: Callable[[Tensor], Tensor] | None = None
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Ways to follow a run. None of them changes its result.
+
+    Attributes:
+        held_out: Inputs and targets to score after each epoch, for the history alone.
+        progress: Called with the epochs done and their total.
+        checkpoint: A file that is written now and then, and resumed from if it fits this run.
+    """
+
+    held_out: tuple[Any, Any] | None = None
+    progress: Callable[[int, int], None] | None = None
+    checkpoint: Path | None = None
+    identity: str = field(default="", repr=False)  # of the model, its settings and its seed
+
+
+def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch) -> History:
+    """Train in place, with PyTorch's generator, and return the curves. The last epoch is kept."""
+    optimizer = _optimizer(network, recipe)
+    parameters = [p for group in optimizer.param_groups for p in group["params"]]
+    history: History = {"loss": []}
+    checkpoint = watch.checkpoint and Checkpoint(watch.checkpoint, watch.identity, x, y)
+    if checkpoint:
+        history = checkpoint.restore(network, optimizer) or history
+    # Near-equal batches: a last batch of one row would upset batch norm.
+    batches = max(1, min(math.ceil(len(x) / recipe.batch_size), len(x) // 2))
+    for epoch in range(len(history["loss"]), recipe.epochs):
+        network.train()
+        order = torch.randperm(len(x)).to(x.device)
+        losses, outputs = [], []
+        for number, rows in enumerate(order.tensor_split(batches)):
+            cosine = (1 + math.cos(math.pi * (epoch + number / batches) / recipe.epochs)) / 2
+            rate = recipe.learning_rate * (recipe.final_rate + (1 - recipe.final_rate) * cosine)
+            for group in optimizer.param_groups:
+                group["lr"] = rate
+            batch = x.index_select(0, rows)
+            batch = recipe.augment(batch) if recipe.augment else batch
+            loss, scores = recipe.objective(network, batch, y.index_select(0, rows), epoch)
+            for parameter in parameters:
+                parameter.grad = None
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.detach())
+            outputs.append(scores.detach())
+        record = {"loss": torch.stack(losses).mean().item()}
+        if not math.isfinite(record["loss"]):
+            raise InputError(
+                f"Training diverged in epoch {epoch + 1}, where the loss became {record['loss']}; "
+                f"lower learning_rate from {recipe.learning_rate:g}."
+            )
+        if not y.is_floating_point():
+            record["accuracy"] = _accuracy(torch.cat(outputs), y[order])
+        if watch.held_out:
+            record |= _held_out_scores(network, *watch.held_out)
+        for name, value in record.items():
+            history.setdefault(name, []).append(value)
+        if checkpoint:
+            checkpoint.save_if_due(network, optimizer, history)
+        if watch.progress:
+            watch.progress(epoch + 1, recipe.epochs)
+    network.eval()
+    return history
+
+
+def run_in_batches(network: nn.Module, x: Tensor) -> Tensor:
+    """The network's output in evaluation mode, without gradients and in bounded memory."""
+    widths = [getattr(module, "row_size", 0) for module in network.modules()]
+    widths += [m.n_outputs for m in network.modules() if isinstance(m, BaseLayer)]
+    step = max(1, _NUMBERS_AT_ONCE // max(16 * math.prod(x.shape[1:]), 256, *widths))
+    network.eval()
+    with torch.no_grad():
+        return torch.cat([network(batch) for batch in x.split(step)])
+
+
+def _accuracy(scores: Tensor, y: Tensor) -> float:
+    return (scores.argmax(1) == y).sum().item() / len(y)
+
+
+def _held_out_scores(network: nn.Module, x: Tensor, y: Tensor) -> dict[str, float]:
+    devices = [] if x.is_cpu else [x.device]
+    with torch.random.fork_rng(devices, device_type=x.device.type):  # shots must not shift the run
+        scores = run_in_batches(network, x)
+    loss = nn.functional.cross_entropy(scores, y).item()
+    return {"held_out_loss": loss, "held_out_accuracy": _accuracy(scores, y)}
+
+
+def _optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    by_decay: dict[float, list[Tensor]] = {}
+    for parameter in network.parameters():
+        if parameter.requires_grad:
+            by_decay.setdefault(recipe.weight_decay * (parameter.ndim > 1), []).append(parameter)
+    groups = [{"params": group, "weight_decay": decay} for decay, group in by_decay.items()]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, recipe.learning_rate, fused=True)
+    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+    return kind(groups, recipe.learning_rate, recipe.betas, fused=True)
