@@ -22,7 +22,9 @@ def build(row: PhotonicRow, weights: np.ndarray) -> TorchContender:
         parameter.data.fill_(next(values))
 
     def probabilities(x: torch.Tensor) -> torch.Tensor:
-        found = {tuple(k.state.tolist()): p for k, p in circuit(x, is_prob=True, sort=False).items()}
+        found = {
+            tuple(k.state.tolist()): p for k, p in circuit(x, is_prob=True, sort=False).items()
+        }
         kept = [k for k in sorted(found, reverse=True) if row.space == "fock" or max(k) == 1]
         y = torch.stack([found[k].reshape(-1) for k in kept], dim=1)
         return y if row.space == "fock" else y / y.sum(1, keepdim=True)

@@ -1,11 +1,13 @@
 """The `qlassify` command. Heavy imports wait until a command runs, so that help is instant."""
 
+import io
 import logging
+import sys
 
 import typer
 
 from qlassify import __version__
-from qlassify.cli import catalog, evaluate, predict, train
+from qlassify.cli import catalog, compare, evaluate, predict, train
 from qlassify.cli.terminal import Notices, fail
 
 app = typer.Typer(
@@ -15,7 +17,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in train.train, predict.predict, evaluate.evaluate, catalog.models:
+for command in (
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    compare.compare,
+    compare.study,
+    catalog.models,
+):
     app.command()(command)
 
 
@@ -27,7 +36,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
 ) -> None:
     pass
 
@@ -36,6 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. A problem that the user can mend is one sentence and exit status 1."""
     from qlassify.core.errors import InputError, MissingExtraError
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not crash a narrow terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("qlassify")
     logger.handlers, logger.propagate = [Notices()], False
     logger.setLevel(logging.INFO)

@@ -16,7 +16,10 @@ def models(name: Annotated[str | None, Argument(help="Show this model alone.")] 
 
     for key in MODELS if name is None else [check_choice("The model", name, MODELS)]:
         model, presets = MODELS[key], presets_of(MODELS[key])
-        say(f"{key} ({', '.join(model.takes)}): {inspect.cleandoc(model.__doc__ or '').splitlines()[0]}")
+        say(
+            f"{key} ({', '.join(model.takes)}): "
+            f"{inspect.cleandoc(model.__doc__ or '').splitlines()[0]}"
+        )
         rows = [["setting", *presets, ""]]
         for field, setting in settings_of(model).items():
             values = [setting.presets.get(preset, setting.presets["default"]) for preset in presets]

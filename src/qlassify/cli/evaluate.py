@@ -14,6 +14,7 @@ def evaluate(
     data: options.Data,
     target: options.Target = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+    encoding: options.Encoding = None,
     device: options.Device = "cpu",
 ) -> None:
     """Score a model on labelled data, and apart on the rows that it was not trained on."""
@@ -30,6 +31,7 @@ def evaluate(
         features=options.features_of(model),
         numeric_target=model.bins is not None,
         as_typed=True,
+        encoding=encoding,
     )
     found = score_rows(model, dataset.X, dataset.y)
     if as_json:

@@ -34,6 +34,9 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting that `qlassify models` lists."),
 ]
+Encoding = Annotated[
+    str | None, Option(help="A text table's encoding, if not UTF-8, UTF-16 or Windows-1252.")
+]
 Device = Annotated[str, Option(help="A PyTorch device, such as cuda.")]
 
 
@@ -66,12 +69,19 @@ def settings(pairs: list[str] | None) -> dict[str, Any]:
             value = json.loads(text.lower()) if text.isalpha() else float(text)
         except ValueError:
             value = text
-        parsed[key.replace("-", "_")] = int(value) if isinstance(value, float) and value.is_integer() else value
+        parsed[key.replace("-", "_")] = (
+            int(value) if isinstance(value, float) and value.is_integer() else value
+        )
     return parsed
 
 
 def read_labelled(
-    data: str, target: str | None, features: str | None, groups: str | None, cut: dict[str, Any]
+    data: str,
+    target: str | None,
+    features: str | None,
+    groups: str | None,
+    encoding: str | None,
+    cut: dict[str, Any],
 ) -> "Dataset":
     """Load the rows that have a class, and say how they were read."""
     import numpy as np
@@ -81,7 +91,12 @@ def read_labelled(
 
     numeric = cut["bins"] is not None
     dataset = load_dataset(
-        data, target=target, features=names(features), groups=groups, numeric_target=numeric
+        data,
+        target=target,
+        features=names(features),
+        groups=groups,
+        numeric_target=numeric,
+        encoding=encoding,
     )
     say(*dataset.notes)
     labels, kept = to_labels(dataset.y, **cut)
@@ -90,7 +105,8 @@ def read_labelled(
         dataset = dataset.take(np.flatnonzero(kept))
     classes, counts = np.unique(labels, return_counts=True)
     sizes = [f"{name} ({count:,})" for name, count in zip(classes[:30], counts, strict=False)]
-    say(f"Target {dataset.y.name!r}, {len(dataset):,} rows: {', '.join(sizes)}{', ...' * (len(classes) > 30)}.")
+    sizes += [f"and {len(classes) - 30:,} more"] if len(classes) > 30 else []
+    say(f"Target {dataset.y.name!r}, {len(dataset):,} rows: {', '.join(sizes)}.")
     return dataset
 
 

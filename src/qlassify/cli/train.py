@@ -22,14 +22,12 @@ def train(
     preset: options.Preset = "default",
     settings: options.Settings = None,
     seed: options.Seed = 0,
+    encoding: options.Encoding = None,
     device: options.Device = "cpu",
 ) -> None:
     """Train a model, print its score on held-out rows, and save that very model."""
-    import numpy as np
-
-    from qlassify.core.cells import row_hashes
     from qlassify.core.files import check_output
-    from qlassify.data.splits import hold_out, linked
+    from qlassify.data.splits import fingerprints, hold_out, linked
     from qlassify.models.catalog import make_model
     from qlassify.models.evaluation import score_rows
     from qlassify.models.storage import save
@@ -40,10 +38,12 @@ def train(
     cut = options.binning(bins, labels)
     common = {"preset": preset, "random_state": seed, "device": device, **cut}
     estimator = make_model(model, **common | options.settings(settings))
-    dataset = options.read_labelled(data, target, features, groups, cut)
+    dataset = options.read_labelled(data, target, features, groups, encoding, cut)
     _, classes = find_classes(to_labels(dataset.y, **cut)[0])
-    held = hold_out(classes, linked(row_hashes(dataset.X), dataset.groups), test_size, seed)
-    training, test = (dataset.take(np.flatnonzero(side)) for side in (~held, held))
+    held = dataset.is_test
+    if held is None or not test_size:
+        held = hold_out(classes, linked(fingerprints(dataset.X), dataset.groups), test_size, seed)
+    training, test = dataset.sides(held)
 
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     with progress_bar("Training") as progress:
@@ -51,7 +51,10 @@ def train(
     say(f"Trained {model} on {len(training):,} rows, with {estimator.n_parameters:,} parameters.")
     if len(test):
         found = score_rows(estimator, test.X, test.y)
-        say(f"Held-out accuracy: {found['accuracy']:.3f} on {len(test):,} rows (macro F1 {found['f1']:.3f}).")
+        say(
+            f"Held-out accuracy: {found['accuracy']:.3f} on {len(test):,} rows (macro F1 "
+            f"{found['f1']:.3f})."
+        )
     save(estimator, out)
     checkpoint.unlink(missing_ok=True)
     say(f"Saved {out}.")

@@ -62,7 +62,9 @@ def check_angle(name: str, angle: Angle) -> Angle:
         return angle
     if isinstance(angle, numbers.Real):
         return check_number(name, angle)
-    raise InputError(f"{name} must be a number, ql.Input(column) or ql.Weight(), but got {angle!r}.")
+    raise InputError(
+        f"{name} must be a number, ql.Input(column) or ql.Weight(), but got {angle!r}."
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from qlassify.core.errors import InputError, listing
 
 # Ways of writing "no value" among numbers. Among categories and labels they stay as typed.
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "--", "."}
+_MEASUREMENT = r"-?\d+([.,]\d+\s?\D{0,8}|\s\D{1,8})"  # such as 6.2 cm, or 6,2
 _MOST_CODES = 10  # so few whole numbers among text, as in 1, 2, 3, 4+, are categories
 
 
@@ -48,7 +49,9 @@ def _parse(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     try:
         if column.dtype.kind in "biuf" or column.dtype.kind == "O":
             cells = column.to_numpy(object if column.dtype.kind == "O" else float, na_value=np.nan)
-            if column.dtype.kind != "O" or "_" not in "".join(map(str, cells)):  # float("1_0") is 10
+            if column.dtype.kind != "O" or "_" not in "".join(
+                map(str, cells)
+            ):  # float("1_0") is 10
                 return cells.astype(float), np.zeros(len(column), bool)
     except (ValueError, TypeError):
         pass
@@ -69,7 +72,9 @@ def as_numbers(column: pd.Series) -> np.ndarray:
             "correct the cell or leave it empty."
         )
     if np.isinf(numbers).any():
-        raise InputError(f"Found an infinite value in {where(column, int(np.isinf(numbers).argmax()))}.")
+        raise InputError(
+            f"Found an infinite value in {where(column, int(np.isinf(numbers).argmax()))}."
+        )
     return numbers
 
 
@@ -80,9 +85,12 @@ def holds_numbers(column: pd.Series) -> bool:
     if pd.api.types.infer_dtype(column) == "boolean":
         return False
     numbers, other = _parse(column)
-    found = numbers[~np.isnan(numbers)]
     if not other.any():
         return True
+    texts = pd.Series(as_text(column[other]).unique())
+    if len(texts) > _MOST_CODES and texts.str.fullmatch(_MEASUREMENT).mean() > 0.5:
+        return True
+    found = numbers[~np.isnan(numbers)]
     codes = len(np.unique(found)) <= _MOST_CODES and (found == found.round()).all()
     return len(found) > other.sum() and not codes
 

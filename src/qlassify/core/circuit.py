@@ -54,7 +54,9 @@ def check_unitary(matrix: Any) -> np.ndarray:
         raise InputError(f"matrix must be square, but has shape {array.shape}.")
     error = np.abs(array.conj().T @ array - np.eye(len(array))).max()
     if not error <= _UNITARY_TOLERANCE:
-        raise InputError(f"matrix must be unitary, but U^H U is {error:.2g} away from the identity.")
+        raise InputError(
+            f"matrix must be unitary, but U^H U is {error:.2g} away from the identity."
+        )
     # The backward pass undoes each part with its adjoint, so rounding must not be left in it.
     left, _, right = np.linalg.svd(array)
     return left @ right

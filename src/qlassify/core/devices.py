@@ -27,7 +27,9 @@ class OnDevice:
             with torch.inference_mode(False), torch._C._DisableFuncTorch():
                 self._copies[tensor.device, real] = [
                     torch.as_tensor(
-                        np.ascontiguousarray(a), dtype=dtypes.get(a.dtype.kind), device=tensor.device
+                        np.ascontiguousarray(a),
+                        dtype=dtypes.get(a.dtype.kind),
+                        device=tensor.device,
                     )
                     for a in self.arrays
                 ]

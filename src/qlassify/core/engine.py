@@ -23,7 +23,12 @@ class Engine(Protocol):
         """Return the output and, if `keep`, whatever `backward` will need."""
 
     def backward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, kept: Any, d_y: np.ndarray
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
     ) -> Gradients:
         """Return the gradients for `x`, `weight` and `state`. It may be called more than once."""
 
@@ -64,7 +69,9 @@ def _arrays(
 
 class _Kernels(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, state: Tensor | None, engine: Engine) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, state: Tensor | None, engine: Engine
+    ) -> Tensor:
         ctx.save_for_backward(x, weight, state)
         ctx.engine = engine
         y, ctx.kept = engine.forward(*_arrays(x, weight, state), True)
@@ -78,12 +85,16 @@ class _Kernels(torch.autograd.Function):
             higher = torch.is_grad_enabled()
             with torch.enable_grad():
                 # Views, so that an x that itself came from the weights is not counted twice.
-                views = [t if t is None else t.view_as(t) for t in saved]
+                views: list[Any] = [t if t is None else t.view_as(t) for t in saved]
                 y = ctx.engine.reference(*views)
             wanted = [t for t, needed in zip(views, ctx.needs_input_grad, strict=False) if needed]
-            found = iter(torch.autograd.grad(y, wanted, d_y, create_graph=higher, allow_unused=True))
+            found = iter(
+                torch.autograd.grad(y, wanted, d_y, create_graph=higher, allow_unused=True)
+            )
             return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)
-        d_x, d_weight, d_state = ctx.engine.backward(*_arrays(x, weight, state), ctx.kept, _array(d_y))
+        d_x, d_weight, d_state = ctx.engine.backward(
+            *_arrays(x, weight, state), ctx.kept, _array(d_y)
+        )
         return (
             torch.from_numpy(d_x),
             torch.from_numpy(d_weight),

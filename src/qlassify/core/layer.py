@@ -95,7 +95,7 @@ class BaseLayer(nn.Module, Generic[C]):
                 state. Each row is normalised. Its leading axes broadcast with those of `x`.
         """
         if torch.compiler.is_compiling():  # the kernels are compiled already
-            return torch._disable_dynamo(self._forward)(x, state)
+            return _uncompiled(self, x, state)
         return self._forward(x, state)
 
     def acceptance(self, x: Tensor | None = None, *, state: Tensor | None = None) -> Tensor:
@@ -190,6 +190,11 @@ class BaseLayer(nn.Module, Generic[C]):
         if not state.is_meta and torch._C._has_storage(state) and not state.any(-1).all():
             raise InputError("A row of state is all zeros, so it cannot be normalised.")
         return state
+
+
+@torch._disable_dynamo  # unlike torch.compiler.disable, this imports the compiler only when used
+def _uncompiled(layer: BaseLayer[Any], x: Any, state: Any) -> Tensor:
+    return layer._forward(x, state)
 
 
 def _precision(*tensors: Tensor) -> torch.dtype:

@@ -57,7 +57,12 @@ class Conditional:
         return y, (kept, copy, scale)
 
     def backward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, kept: Any, d_y: np.ndarray
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
     ) -> Gradients:
         inner, y, scale = kept
         d_p = np.empty_like(d_y)

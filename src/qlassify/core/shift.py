@@ -51,7 +51,9 @@ class ShiftRule:
         unbound = backend.rebind(angles.unbound())
         return cls(backend, unbound, angles, np.array(terms).reshape(-1, 3))
 
-    def __call__(self, x: Tensor, weight: Tensor, state: Tensor | None, shots: int | None) -> Tensor:
+    def __call__(
+        self, x: Tensor, weight: Tensor, state: Tensor | None, shots: int | None
+    ) -> Tensor:
         if state is not None and state.requires_grad and torch.is_grad_enabled():
             raise InputError(
                 'No shift rule exists for input amplitudes; detach state or use gradient="exact".'
@@ -69,7 +71,9 @@ class ShiftRule:
 
 class _Measured(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, free: Tensor, state: Tensor | None, centre: Measurement, *job: Any) -> Any:
+    def forward(
+        ctx: Any, free: Tensor, state: Tensor | None, centre: Measurement, *job: Any
+    ) -> Any:
         ctx.save_for_backward(free, state)
         ctx.centre, ctx.job = centre, job
         return centre.values.clone()

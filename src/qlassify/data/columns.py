@@ -17,14 +17,16 @@ _FEWEST_ROWS = 10  # in a smaller table, distinct values are no sign of an ident
 def not_a_feature(column: pd.Series) -> str | None:
     """Why the column should be no feature unless it is asked for, if it should not."""
     distinct = column.nunique()
-    if distinct <= 1 and not as_text(column[:1]).any():
+    if distinct <= 1 and not as_text(column[:1]).iloc[0]:
         return "empty"
     if _UNNAMED.fullmatch(str(column.name)):
         return "it has no name"
     if len(column) < _FEWEST_ROWS:
         return None
     if not holds_numbers(column):
-        return "text that differs in most rows" if distinct > max(len(column) / 2, 20) else None
+        filled = int((as_text(column) != "").sum())
+        varied = distinct > max(filled / 2, 20) or distinct >= filled
+        return "text that differs in most rows" if varied else None
     if distinct <= len(column) / 2 and not re.fullmatch(r"(?i)(.*[\W_])?id", str(column.name)):
         return None
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -41,7 +43,9 @@ def describe(frame: pd.DataFrame) -> list[str]:
     """What a model will do with the categories and empty cells of a `typed` table."""
     notes = [f"Features: {listing(frame.columns, 40)}."]
     if len(texts := frame.select_dtypes("category").columns):
-        notes.append(f"Read as categories, with one 0/1 column for each common value: {listing(texts)}.")
+        notes.append(
+            f"Read as categories, with one 0/1 column for each common value: {listing(texts)}."
+        )
     gaps = frame.select_dtypes(float).isna().sum()
     if gaps.any():
         notes.append(

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn import datasets as bundled
 from sklearn.utils import _safe_indexing
 
-from qlassify.core.cells import as_numbers, as_text, find_columns, typed
+from qlassify.core.cells import as_numbers, as_text, find_columns, spelling, typed
 from qlassify.core.errors import InputError, listing
 from qlassify.data.columns import as_labels, describe, not_a_feature
 from qlassify.data.decimals import Decimals
@@ -32,14 +32,20 @@ class Dataset:
     y: pd.Series
     groups: np.ndarray | None = None  # rows of one group are never split up
     notes: list[str] = field(default_factory=list)
+    is_test: np.ndarray | None = None  # where the data come with a split of their own
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
-        groups = None if self.groups is None else self.groups[rows]
-        return replace(self, X=_safe_indexing(self.X, rows), y=self.y.iloc[rows], groups=groups)
+        groups, is_test = (None if v is None else v[rows] for v in (self.groups, self.is_test))
+        X, y = _safe_indexing(self.X, rows), self.y.iloc[rows]
+        return replace(self, X=X, y=y, groups=groups, is_test=is_test)
+
+    def sides(self, is_test: np.ndarray) -> tuple[Self, Self]:
+        """The training rows and the test rows."""
+        return self.take(np.flatnonzero(~is_test)), self.take(np.flatnonzero(is_test))
 
 
 @dataclass(frozen=True)
@@ -58,14 +64,17 @@ def load_dataset(
     groups: str | None = None,
     numeric_target: bool = False,
     as_typed: bool = False,
+    encoding: str | None = None,
 ) -> Dataset:
     """Read labelled data. With `as_typed`, a fitted model will say what its columns hold."""
-    pieces, table = _pieces(source)
+    pieces, table = _pieces(source, encoding)
     frame = pd.concat(list(pieces))
     if not len(frame):
         raise InputError(f"{source} has a header but no rows.")
     if target is None and table is not None:
-        raise InputError(f"Say with --target which column holds the classes: {listing(frame.columns)}.")
+        raise InputError(
+            f"Say with --target which column holds the classes: {listing(frame.columns)}."
+        )
     (at,) = find_columns([target or BUNDLED[source][1]], frame.columns)
     notes: list[str] = []
     labelled = (as_text(frame.iloc[:, at]) != "").to_numpy()
@@ -84,7 +93,8 @@ def load_dataset(
     X = plain.iloc[:, : len(chosen)]
     if not features and not as_typed:
         reasons = [not_a_feature(X.iloc[:, j]) for j in range(len(chosen))]
-        left = [f"{n!r} ({why})" for n, why in zip(X.columns, reasons, strict=True) if why]
+        named = zip(X.columns, reasons, strict=True)
+        left = [f"{name!r} ({why})" for name, why in named if why and (name or why != "empty")]
         notes += [f"Left out, unless --features names them: {', '.join(left)}."] if left else []
         X = X.iloc[:, [why is None for why in reasons]]
     if not X.shape[1]:
@@ -98,22 +108,45 @@ def load_dataset(
         y, merged = as_labels(frame.iloc[:, at])
         notes += merged
         _check_not_measured(y)
-    return Dataset(X, y, as_labels(frame.iloc[:, reserved[1]])[0].to_numpy() if groups else None, notes)
+    return Dataset(
+        X, y, as_labels(frame.iloc[:, reserved[1]])[0].to_numpy() if groups else None, notes
+    )
 
 
-def read_batches(source: str, features: Sequence[str] | None) -> Iterator[Batch]:
+def load_test_set(source: str, like: Dataset, encoding: str | None) -> Dataset:
+    """Read more rows with the columns, and the spelling of the labels, of `like`."""
+    table = isinstance(like.X, pd.DataFrame)
+    features, numeric = list(like.X.columns) if table else None, like.y.dtype == float
+    found = load_dataset(
+        source,
+        target=str(like.y.name),
+        features=features,
+        numeric_target=numeric,
+        as_typed=True,
+        encoding=encoding,
+    )
+    X = typed(found.X, (like.X.dtypes == "float64").tolist()) if table else found.X
+    known = {} if numeric else {spelling(label): label for label in like.y.unique()}
+    return replace(found, X=X, y=found.y.map(lambda label: known.get(spelling(str(label)), label)))
+
+
+def read_batches(
+    source: str, features: Sequence[str] | None, encoding: str | None
+) -> Iterator[Batch]:
     """Read rows to predict, a bounded number at a time."""
-    (pieces, table), decimals = _pieces(source), Decimals()
+    (pieces, table), decimals = _pieces(source, encoding), Decimals()
     for frame in pieces:
         X = frame if features is None else frame.iloc[:, find_columns(features, frame.columns)]
         yield Batch(decimals.plain(X, table.delimiter) if table else X, frame)
 
 
-def _pieces(source: str) -> tuple[Iterator[pd.DataFrame], Table | None]:
+def _pieces(source: str, encoding: str | None) -> tuple[Iterator[pd.DataFrame], Table | None]:
     if Path(source).is_file():
-        return iter(table := Table(Path(source))), table
+        return iter(table := Table(Path(source), encoding)), table
     if source not in BUNDLED:
-        raise InputError(f"There is no file {source}, nor a data set of that name: {listing(BUNDLED)}.")
+        raise InputError(
+            f"There is no file {source}, nor a data set of that name: {listing(BUNDLED)}."
+        )
     load, target = BUNDLED[source]
     known = load(as_frame=True)
     return iter([known.data.assign(**{target: known.target_names[known.target]})]), None

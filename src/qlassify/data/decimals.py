@@ -70,7 +70,8 @@ class _Readings:
             if point and comma and point != comma:
                 if len(marks) == 2 or (not marks and "," in text):
                     raise InputError(
-                        f"{text!r} in {where(self.column, int((self.codes == code).argmax()))} could "
+                        f"{text!r} in {where(self.column, int((self.codes == code).argmax()))} "
+                        f"could "
                         f"be {point} or {comma}; save the file without thousands separators."
                     )
                 point = comma if "," in marks else point

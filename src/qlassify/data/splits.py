@@ -1,13 +1,20 @@
 """Stratified splits that keep duplicate rows, and groups of rows, on one side."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from qlassify.core.cells import row_hashes
 from qlassify.core.errors import InputError, check_number
+
+
+def fingerprints(rows: Any) -> np.ndarray:
+    """A number for each row, the same for duplicates."""
+    return row_hashes(rows)
 
 
 def linked(*keys: np.ndarray | None) -> np.ndarray:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import logging
 import re
 import statistics
 from collections.abc import Iterable, Iterator
@@ -20,7 +21,8 @@ Row: TypeAlias = tuple[int, list[str]]  # its line in the file, and its cells
 _CELLS_AT_ONCE = 500_000
 _SAMPLE_BYTES, _SAMPLE_ROWS = 2**22, 200
 _DELIMITERS = "\t;|,"  # on a tie the first wins, since commas may be decimal marks
-_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1250 cp1251 cp932 gb18030".split()
+# Code pages cannot be told apart from a few labels, so any but the Western one must be named.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d")
 
@@ -28,8 +30,8 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d")
 class Table:
     """A table file. Iterating gives DataFrames whose index is each row's line in the file."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.delimiter = path, ""
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        self.path, self.encoding, self.delimiter = path, encoding, ""
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         suffix = self.path.suffix.lower()
@@ -41,13 +43,11 @@ class Table:
         except (InputError, MissingExtraError, MemoryError, FileNotFoundError, PermissionError):
             raise
         except UnicodeDecodeError as error:
-            raise InputError(f"{self.path} is not text in one encoding; save it as UTF-8.") from error
+            raise InputError(
+                f"{self.path} is not text in one encoding; save it as UTF-8, or give --encoding."
+            ) from error
         except Exception as error:  # each format and compression has errors of its own
             raise InputError(f"{self.path} cannot be read as a table: {error}.") from error
-
-    def whole(self) -> pd.DataFrame:
-        """All the rows."""
-        return pd.concat(list(self))
 
     def _parquet(self) -> Iterator[pd.DataFrame]:
         file = require("pyarrow.parquet", "tables").ParquetFile(self.path)
@@ -75,9 +75,19 @@ class Table:
     def _text(self) -> Iterator[Row]:
         with get_handle(self.path, "rb", compression="infer", is_text=False) as file:
             sample = file.handle.read(_SAMPLE_BYTES)
-        encoding = chardet.detect(
-            sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
-        )["encoding"]
+        encoding = (
+            self.encoding
+            or chardet.detect(
+                sample,
+                max_bytes=_SAMPLE_BYTES,
+                include_encodings=_ENCODINGS,
+                no_match_encoding="utf-8",
+            )["encoding"]
+        )
+        if encoding == "Windows-1252" and not self.encoding:
+            logging.getLogger("qlassify").info(
+                "%s is read as Windows-1252; if its letters look wrong, give --encoding.", self.path
+            )
         if encoding is None:
             raise InputError(f"{self.path} is not a text file; tables are CSV, Excel or Parquet.")
         with get_handle(self.path, "rb", compression="infer", is_text=False) as file:
@@ -97,9 +107,9 @@ class Table:
             raise InputError(f"{self.path} is empty.")
         at = _find_header([cells for _, cells in head])
         header = head[at][1]
-        names, body = [name.strip() for name in header], itertools.chain(head[at + 1 :], rows)
+        names = [name.strip() for name in header]
         # Exports that were pasted together repeat the header.
-        body = (row for row in body if row[1] != header)
+        body = (row for row in itertools.chain(head[at + 1 :], rows) if row[1] != header)
         size = max(1, _CELLS_AT_ONCE // len(names))
         piece = list(itertools.islice(body, size))
         while True:

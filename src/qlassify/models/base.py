@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from qlassify.core.errors import InputError
+from qlassify.core.rows import KINDS, as_rows, kind_of
 from qlassify.core.seeds import seeded
 from qlassify.models.settings import resolve
-from qlassify.models.stored import Stored
-from qlassify.models.table_encoder import TableEncoder, as_frame
+from qlassify.models.stored import Stored, is_fitted_name
+from qlassify.models.table_encoder import TableEncoder
 from qlassify.models.targets import find_classes, to_labels
+from qlassify.nn.scale import Scale
 from qlassify.training.loop import History, Recipe, Watch, run_in_batches, train
 
 
@@ -52,10 +54,14 @@ class Classifier(ClassifierMixin, Stored):
 
     takes: ClassVar[tuple[str, ...]] = ("table",)
     dtype: ClassVar[torch.dtype] = torch.float64
+    tuned: ClassVar[tuple[str, float]] = (
+        "learning_rate",
+        3,
+    )  # what `compare` varies, by what factor
 
     def fit(self, X: Any, y: Any, watch: Watch | None = None) -> Self:
         """Train from scratch. `watch` asks for progress, held-out curves or checkpoints."""
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+        for name in list(filter(is_fitted_name, vars(self))):
             delattr(self, name)
         self.settings_ = resolve(self)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31))
@@ -66,7 +72,9 @@ class Classifier(ClassifierMixin, Stored):
             self.encoder_, inputs = self._fit_encoder(X, y, codes)
             self.seen_ = np.unique(self.encoder_.hashes(X))
             targets = torch.as_tensor(codes, device=self._device())
-            self.network_, self.history_ = self._learn(self._tensor(inputs), targets, self._encode(watch))
+            self.network_, self.history_ = self._learn(
+                self._tensor(inputs), targets, self._encode(watch)
+            )
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -87,6 +95,11 @@ class Classifier(ClassifierMixin, Stored):
     def embed(self, X: Any) -> np.ndarray:
         """The learned features that the network's last module reads: (rows, features)."""
         return self._run(X, slice(-1)).flatten(1).numpy(force=True)
+
+    def input_scales(self) -> list[float]:
+        """The factor that was learned for each input of the circuit, if the model has any."""
+        scales = (m.weight for m in self.network_.modules() if isinstance(m, Scale))
+        return next((weight.tolist() for weight in scales if weight.requires_grad), [])
 
     def was_trained_on(self, X: Any) -> np.ndarray:
         """Whether each row's features are those of a training row."""
@@ -151,14 +164,23 @@ class Classifier(ClassifierMixin, Stored):
         try:
             return torch.empty(0, device=self.device).device
         except (RuntimeError, AssertionError, ImportError, TypeError) as error:
-            raise InputError(f"The device {self.device!r} is not available to PyTorch here.") from error
+            raise InputError(
+                f"The device {self.device!r} is not available to PyTorch here."
+            ) from error
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=self.dtype, device=self._device())
 
     def _rows(self, X: Any) -> Any:
         """`X` in a form whose rows can be counted and picked."""
-        return as_frame(X)
+        rows = as_rows(X)
+        takes = [self.encoder_.takes] if hasattr(self, "encoder_") else self.takes
+        if kind_of(rows) not in takes:
+            wanted = " or ".join(KINDS[kind] for kind in takes)
+            raise InputError(
+                f"This {self.name} model takes {wanted}, but got {KINDS[kind_of(rows)]}."
+            )
+        return rows
 
     def _labelled(self, X: Any, y: Any) -> tuple[Any, Any, np.ndarray]:
         """The rows of `X` and `y` that have a label, and those labels."""
@@ -186,7 +208,7 @@ class Classifier(ClassifierMixin, Stored):
         if isinstance(X, pd.DataFrame) and X.columns.inferred_type != "string":
             _check_width(X.shape[1], self)
         x = self._tensor(self.encoder_.transform(X))
-        network = self.network_.to(x.device)
+        network = cast(nn.Sequential, self.network_.to(x.device))
         with seeded(self.seed_, x.device):  # so that a model with shots repeats its answers
             return run_in_batches(network if part is None else network[part], x)
 

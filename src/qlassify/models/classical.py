@@ -23,6 +23,8 @@ class LogisticClassifier(Classifier, name="logistic"):
 
     C: float | None = setting("Inverse strength of the penalty", 1.0, low=1e-9)
 
+    tuned = "C", 10
+
     def _network(self, s: Any, shape: tuple[int, ...], classes: int) -> nn.Sequential:
         return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), classes))
 
@@ -97,7 +99,11 @@ class SVMClassifier(Classifier, name="svm"):
     """A support vector machine with a Gaussian kernel. Its probabilities are not calibrated."""
 
     C: float | None = setting("Cost of a margin violation", 3.0, low=1e-9, paper=1.0)
-    gamma: float | None = setting("Kernel sharpness, over the features' total variance", 1.0, low=1e-9)
+    gamma: float | None = setting(
+        "Kernel sharpness, over the features' total variance", 1.0, low=1e-9
+    )
+
+    tuned = "C", 5
 
     def _network(self, s: Any, shape: tuple[int, ...], classes: int) -> nn.Sequential:
         kernel = GaussianKernel(sum(self.n_support_), math.prod(shape))
@@ -111,7 +117,10 @@ class SVMClassifier(Classifier, name="svm"):
         network = self.build_network()
         _, kernel, head = network
         kernel.load_state_dict(
-            {"centres": torch.as_tensor(fitted.support_vectors_), "gamma": torch.tensor(np.float64(gamma))}
+            {
+                "centres": torch.as_tensor(fitted.support_vectors_),
+                "gamma": torch.tensor(np.float64(gamma)),
+            }
         )
         assert isinstance(head, Margins)
         head.copy_from(fitted)

@@ -25,7 +25,9 @@ def score_rows(model: Classifier, X: Any, y: Any) -> dict[str, Any]:
     truth, names = pd.factorize(np.concatenate([known, keys]))
     truth = truth[len(known) :]
     if not (truth < len(known)).any():
-        raise InputError(f"No row has one of the model's classes, {listing(model.classes_.tolist())}.")
+        raise InputError(
+            f"No row has one of the model's classes, {listing(model.classes_.tolist())}."
+        )
     predicted = model.predict_proba(X)[kept].argmax(1)
     unseen = ~model.was_trained_on(X)[kept]
 

@@ -22,7 +22,9 @@ class QuantumClassifier(Classifier):
 
     shots: int | None = setting("Samples a row; 0 gives exact values", 0, high=10**12)
     gradient: str | None = setting("The circuit's gradient", "exact", choices=("exact", "shift"))
-    control: str | None = setting("A control in place of the model", "none", choices=("none", *CONTROLS))
+    control: str | None = setting(
+        "A control in place of the model", "none", choices=("none", *CONTROLS)
+    )
 
     controls: ClassVar[tuple[str, ...]] = ("classical", "frozen")
 
@@ -44,4 +46,6 @@ class QuantumClassifier(Classifier):
         """
         inputs, classes = math.prod(self.encoder_.shape), len(self.classes_)
         hidden = max(2, round((count_parameters(network) - classes) / (inputs + 1 + classes)))
-        return nn.Sequential(nn.Flatten(), nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, classes))
+        return nn.Sequential(
+            nn.Flatten(), nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, classes)
+        )

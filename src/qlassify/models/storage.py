@@ -18,7 +18,7 @@ from qlassify.core.files import PathLike, replacing
 from qlassify.core.limits import check_memory
 from qlassify.core.seeds import seeded
 from qlassify.models import catalog  # noqa: F401  # defines every type that a file may name
-from qlassify.models.stored import Stored
+from qlassify.models.stored import Stored, is_fitted_name
 
 FORMAT = 1
 Arrays = dict[str, np.ndarray]
@@ -52,7 +52,8 @@ def load(path: PathLike) -> Any:
         raise InputError(f"{path} is not a qlassify model file, or is cut short.") from error
     if version > FORMAT:
         raise InputError(
-            f"{path} has format {version}, but this qlassify reads up to {FORMAT}; upgrade qlassify."
+            f"{path} has format {version}, but this qlassify reads up to {FORMAT}; upgrade "
+            f"qlassify."
         )
     if metadata.get("sha256") != _checksum(metadata.get("model", ""), arrays):
         raise InputError(f"{path} is damaged: its contents do not match its checksum.")
@@ -93,7 +94,9 @@ def _encode(value: Any, name: str, arrays: Arrays) -> Any:
     if isinstance(value, dict):
         return {"dict": each(value)}
     if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-        return {"objects" if value.dtype == object else "strings": _encode(list(value), name, arrays)}
+        return {
+            "objects" if value.dtype == object else "strings": _encode(list(value), name, arrays)
+        }
     if isinstance(value, np.ndarray):
         arrays[name] = value.copy(order="C")
         return {"array": name}
@@ -104,9 +107,13 @@ def _encode(value: Any, name: str, arrays: Arrays) -> Any:
         parameters.pop("device", None)
         if isinstance(parameters.get("random_state"), np.random.RandomState):
             parameters["random_state"] = None
-        fitted = {k: v for k, v in vars(value).items() if k.endswith("_") and k[0] != "_"}
-        return {"object": {"type": value.name, "parameters": each(parameters), "fitted": each(fitted)}}
-    raise InputError(f"Only qlassify's own models can be saved, but {name} is a {type(value).__name__}.")
+        fitted = {k: v for k, v in vars(value).items() if is_fitted_name(k)}
+        return {
+            "object": {"type": value.name, "parameters": each(parameters), "fitted": each(fitted)}
+        }
+    raise InputError(
+        f"Only qlassify's own models can be saved, but {name} is a {type(value).__name__}."
+    )
 
 
 def _decode(node: Any, arrays: Arrays) -> Any:
@@ -135,11 +142,15 @@ def _decode_object(node: dict[str, Any], arrays: Arrays) -> Stored:
     kind = Stored.types.get(node["type"])
     if kind is None:
         raise InputError(f"it holds a {node['type']!r}, which needs a newer qlassify.")
-    parameters, fitted = (_decode({"dict": node[part]}, arrays) for part in ("parameters", "fitted"))
+    parameters, fitted = (
+        _decode({"dict": node[part]}, arrays) for part in ("parameters", "fitted")
+    )
     if unknown := parameters.keys() - kind().get_params().keys():
         raise InputError(f"its settings {listing(sorted(unknown))} need a newer qlassify.")
     stored = kind(**parameters)
-    vars(stored).update({k: v for k, v in fitted.items() if k.endswith("_") and k[0] != "_"})
+    for name, value in fitted.items():
+        if is_fitted_name(name):
+            setattr(stored, name, value)
     if "network_" in fitted:
         weights = {name: torch.from_numpy(array) for name, array in fitted["network_"].items()}
         with seeded(0):
@@ -149,5 +160,5 @@ def _decode_object(node: dict[str, Any], arrays: Arrays) -> Stored:
                 raise InputError("its weights do not fit its settings.")
             network = stored.build_network()
         network.load_state_dict(weights)
-        vars(stored)["network_"] = network.eval()
+        stored.network_ = network.eval()
     return stored

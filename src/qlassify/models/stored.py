@@ -6,6 +6,11 @@ from sklearn.base import BaseEstimator
 from torch import nn
 
 
+def is_fitted_name(name: str) -> bool:
+    """Whether an attribute of this name is set by `fit`."""
+    return name.endswith("_") and not name.startswith("_")
+
+
 class Stored(BaseEstimator):
     """An estimator whose whole state is its parameters and its attributes that end in "_".
 
@@ -13,6 +18,7 @@ class Stored(BaseEstimator):
     """
 
     name: ClassVar[str]
+    network_: nn.Module
     types: ClassVar[dict[str, type["Stored"]]] = {}
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:

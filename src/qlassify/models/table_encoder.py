@@ -1,36 +1,20 @@
 """From a table as people keep it to a matrix of well-scaled numbers."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_array
 
 from qlassify.core.cells import find_columns, row_hashes, typed
 from qlassify.core.errors import InputError
 from qlassify.core.limits import check_memory
+from qlassify.core.rows import as_frame
 from qlassify.models.stored import Stored
 
 MOST_CATEGORIES = 64  # a column's rarer ones share the code of an unseen one
 _LINEAR_RANGE = 4.0  # in spreads from the median; beyond it values are compressed
-
-
-def as_frame(X: Any) -> pd.DataFrame:
-    """A DataFrame as it is, or any other two-dimensional array as one."""
-    if isinstance(X, pd.DataFrame):
-        if not X.shape[1]:
-            raise InputError("The table has no feature columns.")
-        return X
-    if hasattr(X, "columns") and hasattr(X, "to_dict"):  # a Polars frame keeps its names
-        return pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
-    array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
-    if array.dtype == object:
-        for cell in {type(cell): cell for cell in array.flat}.values():
-            if not (cell is None or cell is pd.NA or isinstance(cell, str)):
-                float(cell)  # raises the TypeError that scikit-learn's users expect
-    return pd.DataFrame(array)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -48,6 +32,8 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder"):
 
     scaling: Literal["standard", "range"] = "standard"
 
+    takes: ClassVar[str] = "table"
+
     def fit(self, X: Any, y: Any = None) -> Self:
         frame = as_frame(X)
         self.n_features_in_ = frame.shape[1]
@@ -56,15 +42,16 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder"):
             self.feature_names_in_ = frame.columns.to_numpy(object)
         frame = typed(frame)
         self.categories_ = [
-            None if column.dtype == float else _common_categories(column) for _, column in frame.items()
+            None if column.dtype == float else _common_categories(column)
+            for _, column in frame.items()
         ]
         numbers = frame.select_dtypes(float).to_numpy()
         self.has_gaps_ = np.isnan(numbers).any(0)
         numbers = np.where(np.isnan(numbers).all(0), 0, numbers)
         quantile = np.nanquantile if self.has_gaps_.any() else np.quantile
-        self.low_, tenth, self.median_, ninth, self.high_ = (
-            quantile(numbers, [0, 0.1, 0.5, 0.9, 1], axis=0).reshape(5, -1)
-        )
+        self.low_, tenth, self.median_, ninth, self.high_ = quantile(
+            numbers, [0, 0.1, 0.5, 0.9, 1], axis=0
+        ).reshape(5, -1)
         spread = np.where(ninth > tenth, (ninth - tenth) / 2.563, self.high_ - self.low_)
         self.spread_ = np.where(spread > 0, spread, 1)  # a normal's deviation, if it is normal
         values = self._compress(numbers)
@@ -119,6 +106,11 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder"):
 
 def _common_categories(column: pd.Series) -> list[str]:
     """The categories worth a column of their own: one that occurs once teaches nothing."""
-    counts = column.astype(object).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    counts = (
+        column.astype(object)
+        .value_counts()
+        .sort_index()
+        .sort_values(ascending=False, kind="stable")
+    )
     counts = counts if len(column) < 20 else counts[counts > 1]
     return sorted(counts.index[:MOST_CATEGORIES])

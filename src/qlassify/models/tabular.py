@@ -24,7 +24,10 @@ class TableNetwork(Classifier):
         "How the step size changes", "cosine", choices=("cosine", "constant"), paper="constant"
     )
     scaling: str | None = setting(
-        "Features to unit variance, or to [0, 1]", "standard", choices=("standard", "range"), paper="range"
+        "Features to unit variance, or to [0, 1]",
+        "standard",
+        choices=("standard", "range"),
+        paper="range",
     )
 
     def _encoder(self, s: Any, X: Any) -> Any:

@@ -54,7 +54,9 @@ def to_labels(
                 f"{listing(numbers[:3].tolist())}; give bins to cut it into classes."
             )
     elif kind not in ("string", "integer", "boolean", "empty"):
-        raise InputError(f"Unknown label type: labels must be all text or all whole numbers, not {kind}.")
+        raise InputError(
+            f"Unknown label type: labels must be all text or all whole numbers, not {kind}."
+        )
     return values, np.ones(len(values), bool)
 
 

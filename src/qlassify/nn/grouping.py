@@ -34,7 +34,10 @@ class LexGrouping(_Grouping):
         check_width(self, x, self.n_inputs)
         size, larger = divmod(self.n_inputs, self.n_outputs)
         first, rest = x.tensor_split([larger * (size + 1)], dim=-1)
-        blocks = first.unflatten(-1, (larger, size + 1)), rest.unflatten(-1, (self.n_outputs - larger, size))
+        blocks = (
+            first.unflatten(-1, (larger, size + 1)),
+            rest.unflatten(-1, (self.n_outputs - larger, size)),
+        )
         return torch.cat([block.sum(-1) for block in blocks], dim=-1)
 
 

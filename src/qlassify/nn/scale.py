@@ -27,7 +27,9 @@ class Scale(nn.Module):
         self.n = check_int("The number of columns", n, 1)
         factors = torch.as_tensor(init, dtype=torch.get_default_dtype()).detach()
         if factors.shape not in ((), (n,)):
-            raise InputError(f"init must be one number or {n}, but has shape {tuple(factors.shape)}.")
+            raise InputError(
+                f"init must be one number or {n}, but has shape {tuple(factors.shape)}."
+            )
         if learn:
             self.weight = nn.Parameter(factors.expand(n).clone())
         else:

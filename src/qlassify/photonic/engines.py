@@ -74,7 +74,12 @@ class FockInput(_Distribution):
         return self.typed(y), (planes, self.slos.forward(planes, y, keep))
 
     def backward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, kept: Any, d_y: np.ndarray
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
     ) -> Gradients:
         planes, amplitudes = kept
         d_planes = self.slos.backward(planes, amplitudes, d_y.view(x.dtype))
@@ -98,7 +103,12 @@ class AmplitudeInput(_Distribution):
         return self.typed(y), planes
 
     def backward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, kept: Any, d_y: np.ndarray
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
     ) -> Gradients:
         assert state is not None
         d_planes, d_state = np.zeros_like(kept), np.empty_like(state)
@@ -122,7 +132,12 @@ class MeanCounts(_OnColumns):
         return np.ascontiguousarray(means[:, : len(x)].T), planes
 
     def backward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, kept: Any, d_y: np.ndarray
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
     ) -> Gradients:
         parts, counts = self._unfold(kept)
         d_means = np.zeros((self.plan.modes, 1, kept.shape[1]), x.dtype)

@@ -36,7 +36,9 @@ def from_perceval(circuit: Any, inputs: Sequence[str] = ()) -> Circuit:
             converted.bs(a, b, theta, convention=part.convention.name, **phases)
         elif isinstance(part, perceval.PS):
             if angles(part.param("max_error")) != 0:
-                raise InputError(f"The PS on mode {modes[0]} has a max_error, which is not supported.")
+                raise InputError(
+                    f"The PS on mode {modes[0]} has a max_error, which is not supported."
+                )
             converted.ps(modes[0], angles(part.param("phi")))
         elif isinstance(part, perceval.PERM):
             converted.permute(part.perm_vector, on=modes)

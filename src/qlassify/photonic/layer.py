@@ -108,7 +108,9 @@ def _check_occupation(input_state: Iterable[int], modes: int) -> tuple[int, ...]
     try:
         counts = tuple(check_int("A photon count in input_state", n) for n in input_state)
     except TypeError:
-        raise InputError(f"input_state must be a list of counts, but got {input_state!r}.") from None
+        raise InputError(
+            f"input_state must be a list of counts, but got {input_state!r}."
+        ) from None
     if len(counts) != modes:
         raise InputError(f"input_state has {len(counts)} modes, but the circuit has {modes}.")
     if not any(counts):

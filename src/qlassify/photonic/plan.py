@@ -104,7 +104,9 @@ def spectra(parts: Iterable[Part], photons: int) -> list[Spectrum]:
     ]
 
 
-def _operations(parts: Iterable[Part], angles: AngleTable, gates: list[np.ndarray]) -> Iterator[_Op]:
+def _operations(
+    parts: Iterable[Part], angles: AngleTable, gates: list[np.ndarray]
+) -> Iterator[_Op]:
     columns = angles.kind, angles.index, angles.scale, angles.offset
     rows = zip(*(column.tolist() for column in columns), strict=True)
     for part in flatten(parts):
@@ -128,7 +130,9 @@ def _rotations(matrix: np.ndarray, on: tuple[int, ...], gates: list[np.ndarray])
         pair = [top, bottom]
         u, v = rest[pair, top]
         if v != 0:
-            rotation = np.array([[u.conjugate(), v.conjugate()], [-v, u]]) / np.hypot(abs(u), abs(v))
+            rotation = np.array([[u.conjugate(), v.conjugate()], [-v, u]]) / np.hypot(
+                abs(u), abs(v)
+            )
             rest[pair] = rotation @ rest[pair]
             gates.append(np.array([rotation, np.zeros((2, 2))]))
             yield _Op(len(gates) - 1, on[top], on[bottom])

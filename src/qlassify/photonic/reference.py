@@ -35,7 +35,7 @@ class ColumnsReference:
         """The per-row operations: moments, and between them the numbers of segments."""
         steps: list[_Moments | int] = []
         ops, start = self.plan.ops, self.plan.segments[-1].stop
-        for i in np.flatnonzero(ops[:, 0] == MATRIX):
+        for i in np.flatnonzero(ops[:, 0] == MATRIX).tolist():
             steps += [self._schedule(start, i), int(ops[i, 1])]
             start = i + 1
         return [*steps, self._schedule(start, len(ops))]
@@ -48,7 +48,9 @@ class ColumnsReference:
             busy[a] = busy[b] = moments[-1] + 1
         partner = np.tile(np.arange(modes), (max(busy), 1))
         which = np.full_like(partner, len(ops))  # an idle mode reads an extra angle of zero
-        factors = np.zeros((2, *partner.shape, 2), complex)  # [cos or sin, moment, mode, own or other]
+        factors = np.zeros(
+            (2, *partner.shape, 2), complex
+        )  # [cos or sin, moment, mode, own or other]
         factors[0, ..., 0] = 1
         for i, (moment, (gate, a, b)) in enumerate(zip(moments, ops, strict=True)):
             which[moment, [a, b]], partner[moment, [a, b]] = i, [b, a]

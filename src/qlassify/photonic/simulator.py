@@ -69,7 +69,9 @@ class PhotonicSimulator:
         step = max(1, _NUMBERS_AT_ONCE // self.basis.size)
         if len(x) > step:
             pieces = [
-                self.measure(x[i : i + step], weight, state if state is None else state[i : i + step], shots)
+                self.measure(
+                    x[i : i + step], weight, state if state is None else state[i : i + step], shots
+                )
                 for i in range(0, len(x), step)
             ]
             return Measurement(*(torch.cat(piece) for piece in zip(*pieces, strict=True)))
@@ -78,7 +80,9 @@ class PhotonicSimulator:
             acceptance = acceptance_of(p)
             p = conditional(p, acceptance)
             acceptance = acceptance if shots is None else sample_acceptance(acceptance, shots)
-        return Measurement(self._reduce(p if shots is None else sample_frequencies(p, shots)), acceptance)
+        return Measurement(
+            self._reduce(p if shots is None else sample_frequencies(p, shots)), acceptance
+        )
 
     def _reduce(self, y: Tensor) -> Tensor:
         """From a distribution over patterns to the readout."""

@@ -23,11 +23,13 @@ class Checkpoint:
     def __init__(self, path: Path, identity: str, *data: Tensor) -> None:
         digest = hashlib.sha256(f"{__version__} {identity}".encode())
         for tensor in data:
-            digest.update(tensor.contiguous().numpy(force=True))
+            digest.update(tensor.contiguous().numpy(force=True).data)
         self.path, self.run = path, digest.hexdigest()
         self.device, self.saved_at = data[0].device, time.monotonic()
 
-    def save_if_due(self, network: nn.Module, optimizer: torch.optim.Optimizer, history: Any) -> None:
+    def save_if_due(
+        self, network: nn.Module, optimizer: torch.optim.Optimizer, history: Any
+    ) -> None:
         """Write the state of the run, unless that was done a moment ago."""
         if time.monotonic() - self.saved_at < _INTERVAL:
             return
@@ -36,7 +38,9 @@ class Checkpoint:
             tensors |= {f"optimizer/{number}/{name}": value for name, value in state.items()}
         tensors["random/cpu"] = torch.get_rng_state()
         if self.device.type != "cpu":
-            tensors["random/device"] = torch.get_device_module(self.device).get_rng_state(self.device)
+            tensors["random/device"] = torch.get_device_module(self.device).get_rng_state(
+                self.device
+            )
         tensors = {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
         with replacing(self.path) as stream:
             metadata = {"run": self.run, "history": json.dumps(history)}
@@ -64,6 +68,8 @@ class Checkpoint:
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
         torch.set_rng_state(tree["random"]["cpu"])
         if "device" in tree["random"]:
-            torch.get_device_module(self.device).set_rng_state(tree["random"]["device"], self.device)
+            torch.get_device_module(self.device).set_rng_state(
+                tree["random"]["device"], self.device
+            )
         logging.getLogger("qlassify").info("Resuming after epoch %d.", len(history["loss"]))
         return history

@@ -59,6 +59,8 @@ class Watch:
 
 def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch) -> History:
     """Train in place, with PyTorch's generator, and return the curves. The last epoch is kept."""
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        return {}
     optimizer = _optimizer(network, recipe)
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
     history: History = {"loss": []}

@@ -208,7 +208,9 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     kind = signature.args[0]
     parts = _split(context, builder, signature.args[2], arguments[2], kind)
     parts += [ir.Constant(kind.vector, None)] * (kind.parts - len(parts))
-    for address, part in zip(_addresses(context, builder, signature, arguments), parts, strict=True):
+    for address, part in zip(
+        _addresses(context, builder, signature, arguments), parts, strict=True
+    ):
         _store(builder, address, part)
     return context.get_dummy_value()
 
@@ -221,7 +223,9 @@ def slots(typing: Any, buffer: Any, lanes: Any) -> Any:
         data = context.make_array(buffer)(context, builder, arguments[0]).data
         address = builder.ptrtoint(data, cgutils.intp_t)
         gap = builder.and_(builder.neg(address), address.type(VECTOR_BYTES - 1))
-        return builder.bitcast(builder.gep(builder.bitcast(data, cgutils.voidptr_t), [gap]), data.type)
+        return builder.bitcast(
+            builder.gep(builder.bitcast(data, cgutils.voidptr_t), [gap]), data.type
+        )
 
     return _Slots(buffer.dtype, len(lanes), 2)(buffer, lanes), generate
 

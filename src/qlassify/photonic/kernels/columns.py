@@ -207,7 +207,11 @@ def _undo(
                     d_matrix[j * size + k] = out
             _multiply(matrix, size, chunks, True, adjoint + low, count, spare)
             continue
-        top, d_top, phase = state + a * count, adjoint + a * count, turn(angles, i, weight, x, spare)
+        top, d_top, phase = (
+            state + a * count,
+            adjoint + a * count,
+            turn(angles, i, weight, x, spare),
+        )
         slope, free = fill(x, 0.0), is_free(angles, i)
         if gate == PHASE:
             for c in range(count):
@@ -321,6 +325,9 @@ def _backward(
         numbers, columns = scalars(d_pool + place), segments[number, _COLUMNS]
         for i in range(segments[number, _SIZE]):
             for j in range(columns):
-                at, value = _position(pool, chunks, i, j), sums[segments[number, _SUMS] + i * columns + j]
+                at, value = (
+                    _position(pool, chunks, i, j),
+                    sums[segments[number, _SUMS] + i * columns + j],
+                )
                 numbers[at], numbers[at + size] = total(value.real), total(value.imag)
         _undo(program, number, pool + place, d_pool + place, chunks, sources, sinks, spare)

@@ -43,7 +43,9 @@ def credit_photon(
 
 
 @helper
-def add_photon(ladder: Ladder, photon: Slots, state: Slots, start: int, stop: int, add: bool) -> None:
+def add_photon(
+    ladder: Ladder, photon: Slots, state: Slots, start: int, stop: int, add: bool
+) -> None:
     """Compute the patterns `start` to `stop` from the level below, or `add` to what they hold."""
     starts, parents, entries = ladder.starts, ladder.parents, ladder.parent_entries
     for child in range(np.uint64(start), np.uint64(stop)):

@@ -80,11 +80,11 @@ class Slos:
             lanes = lanes[::2]
         blocks, block_bytes = -(-rows // len(lanes)), len(lanes) * row_bytes
         threads = threads_for(blocks * self.basis.edges)
-        at_once = min(blocks, threads, max(1, _MOST_BYTES // block_bytes))
+        at_once = min(blocks, threads, _MOST_BYTES // block_bytes) or 1
         parts = threads // at_once if self.basis.edges > 50_000 else 1
         wave = at_once * max(1, _WAVE_BYTES // (at_once * block_bytes))
         if wave > blocks or (keep and blocks * block_bytes <= _KEEP_BYTES):
-            wave = blocks
+            wave = blocks or 1
         return _Schedule(lanes, blocks, wave, at_once * parts, parts)
 
     def _workspace(self, plan: _Schedule, dtype: np.dtype) -> np.ndarray:
@@ -124,7 +124,9 @@ def _ascend(
         row = (first + block) * len(lanes)
         for k in range(low, high):
             if k:
-                load_photon(planes, columns[k - 1] * modes, row, modes, min(k, most), norms[k - 1], photon)
+                load_photon(
+                    planes, columns[k - 1] * modes, row, modes, min(k, most), norms[k - 1], photon
+                )
             base = levels[k]
             start, stop = share(levels[k + 1] - base, task % parts, parts)
             for at in range(start, stop, CHUNK):

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PEERS := .venv-bench
+
+.PHONY: demo test lint install-check bench
+
+demo: $(VENV)/installed  ## Train on Iris and print the held-out score
+	@mkdir -p build
+	$(BIN)/qlassify train iris --model photonic --out build/iris.qlf
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install-check: $(VENV)/installed-dev  ## A wheel and a git URL both work outside the checkout
+	.ci/check-install $(BIN)/python
+
+bench: $(PEERS)/installed  ## For some rows only: make bench ARGS='6m* 10m*'
+	set -f; $(PEERS)/bin/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	@touch $@
+
+# MerLin declares torch < 2.13 but runs on it, so it goes in without its dependencies.
+$(PEERS)/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install -q -c constraints.txt -e '.[all]' -r benchmarks/requirements.txt
+	$(PEERS)/bin/pip install -q --no-deps merlinquantum==0.4.2
+	@touch $@

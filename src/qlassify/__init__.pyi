@@ -1,0 +1,15 @@
+from . import photonic as photonic
+from .comparison.compare import compare as compare
+from .comparison.results import Comparison as Comparison
+from .core.angles import Input as Input, Weight as Weight
+from .core.errors import InputError as InputError, TooLargeError as TooLargeError
+from .models.catalog import make_model as make_model
+from .models.photonic import PhotonicClassifier as PhotonicClassifier
+from .models.storage import load as load, save as save
+from .nn.grouping import LexGrouping as LexGrouping, ModGrouping as ModGrouping
+from .nn.scale import Scale as Scale
+from .report import plots as plots
+from .report.html import write_report as write_report
+from .training.loop import Watch as Watch
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Fair comparisons: the same folds and seeds for every model, controls, and honest intervals."""

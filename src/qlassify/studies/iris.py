@@ -1,0 +1,31 @@
+"""Iris: three ways from photon patterns to classes, after MerLin's documentation."""
+
+from collections.abc import Iterator
+
+from sklearn.model_selection import train_test_split
+
+from qlassify.data.datasets import load_dataset
+from qlassify.models.catalog import make_model
+from qlassify.studies.study import Experiment
+
+MODELS = {
+    "linear head": ("photonic", {"head": "linear"}, "0.947 ± 0.027"),
+    "lexicographic grouping": ("photonic", {"head": "lexicographic"}, "0.680 ± 0.027"),
+    "modular grouping": ("photonic", {"head": "modular"}, "0.700 ± 0.070"),
+    "mlp": ("mlp", {}, "0.913 ± 0.040"),
+}
+
+
+def experiments(data: str | None, preset: str) -> Iterator[Experiment]:
+    """The study's own split and, since 30 test rows say little, cross-validation."""
+    iris = load_dataset(data or "iris", target="species")
+    X, test_X, y, test_y = train_test_split(iris.X, iris.y, test_size=0.2, random_state=123)
+    models = {k: make_model(name, preset=preset, **own) for k, (name, own, _) in MODELS.items()}
+    published = {label: figure for label, (*_, figure) in MODELS.items()}
+    options = {"test": (test_X, test_y), "repeats": 5}
+    yield Experiment(f"The {preset} preset, on the study's split", X, y, models, options, published)
+    if preset == "default":
+        note = "The published figures are for one split of 120 and 30 rows."
+        yield Experiment(
+            "The default preset, cross-validated", iris.X, iris.y, models, {}, published, [note]
+        )
