@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.rows import ROWS, Row
 
+_PATIENCE = 200  # seconds for one contender on one row, with its compiling
 _TOLERANCE = 2e-3  # of the largest entry, in float32
 
 
@@ -20,7 +21,7 @@ def run(row: Row, contender: str) -> dict[str, np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "result.npz")
         command = [sys.executable, "-m", "benchmarks.measure", row.name, contender, out]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=_PATIENCE)
         with np.load(out) as result:
             return dict(result)
 
@@ -44,7 +45,7 @@ def _figures(result: dict[str, np.ndarray]) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=["*"], help=f"patterns over {', '.join(ROWS)}")
-    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--peers", help="only these, separated by commas")
     options = parser.parse_args()
     rows = [r for r in ROWS.values() if any(fnmatch.fnmatch(r.name, p) for p in options.rows)]
     header = "Row", "Batch", "Library", "Step ms", "Forward ms", "Build ms", "Added MiB", "Peak MiB"
@@ -56,8 +57,14 @@ def main() -> int:
         run(row, "ours")  # fills the kernel cache; compiling is a cost of the install, not the row
         ours, steps = run(row, "ours"), []
         _line(row.name, row.batch, "qlassify", *_figures(ours), "", "")
-        for name in () if options.alone else row.peers:
-            peer = run(row, name)
+        for name in (
+            p for p in row.peers if options.peers is None or p in options.peers.split(",")
+        ):
+            try:
+                peer = run(row, name)
+            except subprocess.TimeoutExpired:
+                _line("", "", name, f"no result in {_PATIENCE} s", *[""] * 6)
+                continue
             ratio, difference = float(peer["step"] / ours["step"]), disagreement(ours, peer)
             _line("", "", name, *_figures(peer), f"{ratio:.1f}x", f"{difference:.0e}")
             steps.append(ratio)

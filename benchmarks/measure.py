@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +16,16 @@ from benchmarks.rows import ROWS, Row, numbers
 _SECONDS, _FEWEST_CALLS = 1.5, 5
 
 
-def median_time(call: Callable[[], object]) -> float:
-    """The median over at least _FEWEST_CALLS calls and _SECONDS seconds, after one warm-up call."""
-    call()
-    times, end = [], time.perf_counter() + _SECONDS
-    while len(times) < _FEWEST_CALLS or time.perf_counter() < end:
+def median_time(call: Callable[[], object]) -> tuple[float, Any]:
+    """The median over _SECONDS seconds and, unless they are very slow, _FEWEST_CALLS calls."""
+    result = call()  # warms up
+    times, spent = [], 0.0
+    while spent < _SECONDS or (len(times) < _FEWEST_CALLS and spent < 3 * _SECONDS):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+        spent += times[-1]
+    return statistics.median(times), result
 
 
 def _resident(field: str) -> int:
@@ -55,16 +57,16 @@ def measure(row: Row, name: str) -> dict[str, object]:
     contender.load(x)
     contender.forward()  # tables may be built on first use
     ready = time.perf_counter() - start
-    step, forward = median_time(contender.step), median_time(contender.forward)
+    step, (d_x, d_weight) = median_time(contender.step)
+    forward, y = median_time(contender.forward)
     peak = _resident("VmHWM")
-    d_x, d_weight = contender.step()
     return {
         "step": step,
         "forward": forward,
         "build": max(ready - forward, 0),
         "memory": peak - before,
         "peak": peak,
-        "y": _flat(contender.forward()),
+        "y": _flat(y),
         "d_x": _flat(d_x),
         "d_weight": _flat(d_weight),
     }

@@ -44,7 +44,44 @@ class PhotonicRow:
         return replace(self, modes=8, photons=4, batch=256, inputs=None)
 
 
-Row = PhotonicRow
+@dataclass(frozen=True)
+class QubitRow:
+    """RY encoding, then circuit 6 of Sim et al. or four layers of RY, RZ and a ring of CNOTs.
+
+    The output is the expectation of Z on each wire.
+    """
+
+    name: str
+    wires: int
+    layered: bool
+    batch: int
+    floor: float | None
+    peers: tuple[str, ...] = ("tensorcircuit", "deepquantum", "pennylane", "lightning")
+
+    family = "qubit"
+
+    @property
+    def n_inputs(self) -> int:
+        return self.wires
+
+    @property
+    def n_weights(self) -> int:
+        return sum(name != "cnot" for name, _ in self.gates())
+
+    def gates(self) -> list[tuple[str, tuple[int, ...]]]:
+        """What follows the encoding. Each rotation takes the next weight."""
+        wires = range(self.wires)
+        if self.layered:
+            turns = [(name, (wire,)) for name in ("ry", "rz") for wire in wires]
+            return 4 * (turns + [("cnot", (wire, (wire + 1) % self.wires)) for wire in wires])
+        turns = [(name, (wire,)) for name in ("rx", "rz") for wire in wires]
+        return turns + [("crx", (a, b)) for a in wires[::-1] for b in wires[::-1] if a != b] + turns
+
+    def tiny(self) -> "QubitRow":
+        return replace(self, wires=3, batch=2)
+
+
+Row = PhotonicRow | QubitRow
 
 _BOTH = ("merlin", "deepquantum")
 ROWS: dict[str, Row] = {
@@ -57,6 +94,12 @@ ROWS: dict[str, Row] = {
         PhotonicRow("14m7p-fock", 14, 7, "fock", 32, 30),
         PhotonicRow("20m10p-unbunched", 20, 10, "unbunched", 8, 30),
         PhotonicRow("24m12p-unbunched", 24, 12, "unbunched", 16, None, peers=()),
+        QubitRow("4q-conv", 4, False, 1500, 10),
+        QubitRow("9q-conv", 9, False, 4860, 15),
+        QubitRow("4q-layered", 4, True, 32, 3),
+        QubitRow("12q-layered", 12, True, 64, 50),
+        QubitRow("16q-layered", 16, True, 16, 15),
+        QubitRow("20q-layered", 20, True, 1, 8),
     ]
 }
 

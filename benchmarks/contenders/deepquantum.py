@@ -1,4 +1,4 @@
-"""DeepQuantum's Fock back end."""
+"""DeepQuantum's state-vector and Fock back ends."""
 
 import math
 
@@ -7,10 +7,31 @@ import numpy as np
 import torch
 
 from benchmarks.contenders import TorchContender
-from benchmarks.rows import PhotonicRow
+from benchmarks.rows import PhotonicRow, QubitRow, Row
 
 
-def build(row: PhotonicRow, weights: np.ndarray) -> TorchContender:
+def build(row: Row, weights: np.ndarray) -> TorchContender:
+    return _qubit(row, weights) if isinstance(row, QubitRow) else _photonic(row, weights)
+
+
+def _qubit(row: QubitRow, weights: np.ndarray) -> TorchContender:
+    circuit = deepquantum.QubitCircuit(row.wires)
+    circuit.rylayer(encode=True)
+    for name, wires in row.gates():
+        getattr(circuit, name)(*wires)
+    for parameter, value in zip(circuit.parameters(), weights.tolist(), strict=True):
+        parameter.data.fill_(value)
+    for wire in range(row.wires):
+        circuit.observable(wire)
+
+    def expectations(x: torch.Tensor) -> torch.Tensor:
+        circuit(x)
+        return circuit.expectation()
+
+    return TorchContender(expectations, circuit.parameters())
+
+
+def _photonic(row: PhotonicRow, weights: np.ndarray) -> TorchContender:
     circuit = deepquantum.QumodeCircuit(row.modes, row.input_state, basis=True)
     values = iter(weights.tolist())
     for kind, mode in row.parts():

@@ -1,4 +1,4 @@
-from . import photonic as photonic
+from . import photonic as photonic, qubit as qubit
 from .comparison.compare import compare as compare
 from .comparison.results import Comparison as Comparison
 from .core.angles import Input as Input, Weight as Weight

@@ -122,6 +122,11 @@ def test_values_far_outside_the_training_range_do_not_wrap_around():
     assert not model.predict(-far).any()
 
 
+def test_a_short_run_predicts_as_well_as_it_trained(flowers):
+    model = ql.PhotonicClassifier(epochs=8, random_state=0).fit(*split(flowers))
+    assert model.score(*split(flowers)) > model.history_["accuracy"][-1] - 0.05
+
+
 def test_a_rare_class_is_learned():
     X, y = datasets.make_blobs([1980, 20], centers=[[0, 0], [4, 4]], random_state=0)
     model = ql.PhotonicClassifier(random_state=0).fit(X, y)

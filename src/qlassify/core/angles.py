@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -126,6 +126,20 @@ class AngleTable:
             scale=free.astype(np.float64),
             offset=np.where(free, 0.0, self.offset),
             weights=(),
+        )
+
+    def select(self, positions: Any, scale: Any = 1.0, offset: Any = 0.0) -> Self:
+        """The table of `scale * angle + offset` at `positions`, where -1 stands for an angle of 0."""
+        kind, index, old_scale, old_offset = (
+            np.append(column, 0)[np.asarray(positions, int)]
+            for column in (self.kind, self.index, self.scale, self.offset)
+        )
+        return replace(
+            self,
+            kind=kind,
+            index=index,
+            scale=old_scale * scale,
+            offset=old_offset * scale + offset,
         )
 
     def resolve(self, positions: np.ndarray, x: Tensor, weight: Tensor) -> Tensor:

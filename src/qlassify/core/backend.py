@@ -1,10 +1,14 @@
 """What a layer asks of whatever runs its circuit, be that a simulator or a device."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from qlassify.core.angles import AngleTable
+
+_NUMBERS_AT_ONCE = 2**22
 
 
 class Measurement(NamedTuple):
@@ -24,6 +28,23 @@ class Backend(Protocol):
 
     def rebind(self, angles: AngleTable) -> "Backend":
         """The same back end, with the circuit's angles read as `angles` says."""
+
+
+def in_pieces(
+    measure: Callable[[Tensor, Tensor | None], Measurement],
+    x: Tensor,
+    state: Tensor | None,
+    size: int,
+) -> Measurement:
+    """Measure a bounded number of rows at a time, where each holds a distribution of this size."""
+    step = max(1, _NUMBERS_AT_ONCE // size)
+    if len(x) <= step:
+        return measure(x, state)
+    pieces = (
+        measure(x[i : i + step], None if state is None else state[i : i + step])
+        for i in range(0, len(x), step)
+    )
+    return Measurement(*(torch.cat(piece) for piece in zip(*pieces, strict=True)))
 
 
 class Simulator(Backend, Protocol):

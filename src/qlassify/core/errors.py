@@ -35,6 +35,14 @@ def check_choice(name: str, value: T, choices: Collection[Any]) -> T:
     raise InputError(f"{name} must be one of {listing(choices, 24)}, but got {value!r}{hint}")
 
 
+def check_type(name: str, value: T, kind: Any, wanted: str) -> T:
+    """Return `value` if it is a `kind`."""
+    if not isinstance(value, kind):
+        found = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+        raise InputError(f"{name} must be {wanted}, but got a {found}.")
+    return value
+
+
 def check_int(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     """Return `value` as an int if it is a whole number from `low` to `high`."""
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)

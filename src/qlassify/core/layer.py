@@ -1,7 +1,7 @@
 """The `nn.Module` that photonic and qubit layers both are."""
 
 import math
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +31,7 @@ class BaseLayer(nn.Module, Generic[C]):
 
     weight: Tensor
     n_outputs: int
+    row_size: int  # roughly how many numbers it takes to simulate one row
     simulator: Simulator
     backend: Backend  # the simulator, unless the layer has been put on a device
 
@@ -109,6 +110,10 @@ class BaseLayer(nn.Module, Generic[C]):
         sizes = f"n_inputs={self.n_inputs}, n_outputs={self.n_outputs}, weights={self._n_weights}"
         return f"{self._circuit.line}s={self._circuit.width}, {sizes}{sampled}{shifted}"
 
+    def without_quantum_effects(self) -> Self:
+        """A layer of the same shape and weights in which nothing is entangled or interferes."""
+        raise NotImplementedError
+
     def _check_measurable(self, option: str) -> None:
         """Raise if the readout is not something that an experiment gives."""
         raise NotImplementedError
@@ -122,6 +127,12 @@ class BaseLayer(nn.Module, Generic[C]):
         raise NotImplementedError
 
     def _forward(self, x: Any, state: Any) -> Tensor:
+        if torch._C._is_any_autocast_enabled():  # half precision would spoil the physics
+            with torch.autocast(self.weight.device.type, enabled=False):
+                return self._readout(x, state)
+        return self._readout(x, state)
+
+    def _readout(self, x: Any, state: Any) -> Tensor:
         shape, x, weight, state = self._rows(x, state)
         if self._gradient == "shift":
             y = self._shifted(x, weight, state)

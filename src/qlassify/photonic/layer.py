@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 
-from qlassify.core.errors import InputError, check_int
+from qlassify.core.errors import InputError, check_int, check_type
 from qlassify.core.layer import BaseLayer, Gradient
 from qlassify.core.shift import Spectrum
 from qlassify.photonic.circuit import Circuit
@@ -47,22 +47,15 @@ class Layer(BaseLayer[Circuit]):
         gradient: Gradient = "exact",
         dtype: torch.dtype | None = None,
     ) -> None:
-        if not isinstance(circuit, Circuit):
-            raise InputError(
-                f"circuit must be a photonic.Circuit, but got {type(circuit).__module__}."
-                f"{type(circuit).__name__}; photonic.from_perceval converts Perceval's."
-            )
-        if not isinstance(readout, Readout):
-            raise InputError(
-                "readout must be photonic.Probabilities(), MeanPhotons() or Amplitudes(), "
-                f"but got {readout!r}."
-            )
+        check_type("circuit", circuit, Circuit, "a photonic.Circuit, as from_perceval gives")
+        check_type("readout", readout, Readout, "one of qlassify.photonic's readouts")
         occupation = _check_occupation(input_state, circuit.width)
         super().__init__(circuit, dtype)
         self.simulator = PhotonicSimulator(tuple(circuit.parts), self._angles, occupation, readout)
         self.backend = self.simulator
         means = isinstance(readout, MeanPhotons)
         self.n_outputs = circuit.width if means else self.simulator.basis.size
+        self.row_size = max(self.n_outputs, circuit.width * sum(occupation))
         self.shots, self.gradient = shots, gradient
 
     @property

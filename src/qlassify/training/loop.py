@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from qlassify.core.errors import InputError
-from qlassify.core.layer import BaseLayer
 from qlassify.training.checkpoint import Checkpoint
 
 History: TypeAlias = dict[str, list[float]]
@@ -63,6 +62,7 @@ def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch
         return {}
     optimizer = _optimizer(network, recipe)
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
+    norms = [m for m in network.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)]
     history: History = {"loss": []}
     checkpoint = watch.checkpoint and Checkpoint(watch.checkpoint, watch.identity, x, y)
     if checkpoint:
@@ -78,6 +78,8 @@ def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch
             rate = recipe.learning_rate * (recipe.final_rate + (1 - recipe.final_rate) * cosine)
             for group in optimizer.param_groups:
                 group["lr"] = rate
+            for norm in norms:  # the first batch replaces the initial statistics, however far off
+                norm.momentum = max(0.1, 1 / (epoch * batches + number + 1))
             batch = x.index_select(0, rows)
             batch = recipe.augment(batch) if recipe.augment else batch
             loss, scores = recipe.objective(network, batch, y.index_select(0, rows), epoch)
@@ -110,7 +112,6 @@ def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch
 def run_in_batches(network: nn.Module, x: Tensor) -> Tensor:
     """The network's output in evaluation mode, without gradients and in bounded memory."""
     widths = [getattr(module, "row_size", 0) for module in network.modules()]
-    widths += [m.n_outputs for m in network.modules() if isinstance(m, BaseLayer)]
     step = max(1, _NUMBERS_AT_ONCE // max(16 * math.prod(x.shape[1:]), 256, *widths))
     network.eval()
     with torch.no_grad():

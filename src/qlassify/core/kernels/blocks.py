@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from qlassify.core.kernels.jit import helper
-from qlassify.core.kernels.lanes import Slots, Value, scalars, transpose, width, window
+from qlassify.core.kernels.jit import helper, routine
+from qlassify.core.kernels.lanes import Slots, Value, reals, scalars, transpose, width, window
+
+CHUNK = 64  # outputs handled at a time, so that they stay in the nearest cache
 
 
 @helper
@@ -50,3 +52,28 @@ def unpack(source: Slots, matrix: np.ndarray, row: int, column: int, count: int)
     for lane in range(min(size, rows - row)):
         for j in range(tiled, count):
             target[lane * step + j] = numbers[j * size + lane]
+
+
+@routine
+def read_out(
+    top: Slots, start: int, count: int, squared: bool, y: np.ndarray, row: int, spare: Slots
+) -> None:
+    """Write up to CHUNK outputs: probabilities, or real and imaginary parts side by side."""
+    source, parts = reals(top + start), 2
+    if squared:
+        source, parts = reals(spare), 1
+        for i in range(count):
+            source[i] = dot(top[start + i], top[start + i])
+    unpack(source, y, row, parts * start, parts * count)
+
+
+@routine
+def seed(
+    top: Slots, start: int, count: int, squared: bool, d_y: np.ndarray, row: int, spare: Slots
+) -> None:
+    """Replace up to CHUNK amplitudes by their gradients: the adjoint of `read_out`."""
+    target, parts = (reals(spare), 1) if squared else (reals(top + start), 2)
+    pack(d_y, row, parts * start, parts * count, target)
+    if squared:
+        for i in range(count):
+            top[start + i] *= target[i] * 2.0

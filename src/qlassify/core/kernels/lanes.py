@@ -297,6 +297,25 @@ def conj(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def flip(typing: Any, value: Any, bit: Any) -> Any:
+    """Exchange each lane i with lane `i ^ bit`, where `bit` is a power of two."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = _split(context, builder, value, arguments[0], value)
+        out = cgutils.alloca_once_value(builder, arguments[0])
+        for mask in (1 << k for k in range(value.width.bit_length() - 1)):
+            with builder.if_then(builder.icmp_signed("==", arguments[1], cgutils.intp_t(mask))):
+                order = [lane ^ mask for lane in range(value.width)]
+                builder.store(
+                    cgutils.pack_array(builder, [_shuffle(builder, p, p, order) for p in parts]),
+                    out,
+                )
+        return builder.load(out)
+
+    return value(value, types.intp), generate
+
+
+@intrinsic
 def total(typing: Any, value: Any) -> Any:
     """The sum over the lanes of a real value."""
 

@@ -72,6 +72,12 @@ def is_free(angles: np.ndarray, i: int) -> bool:
 
 
 @helper
+def reads_input(angles: np.ndarray, i: int) -> bool:
+    """Whether angle `i` differs from row to row."""
+    return angles[i, _KIND] == INPUT
+
+
+@helper
 def credit(angles: np.ndarray, i: int, slope: Value, d_weight: np.ndarray, d_x: Slots) -> None:
     """Add the gradient with respect to the free angle `i` to that of its source."""
     index, scale = int(angles[i, _INDEX]), angles[i, _SCALE]

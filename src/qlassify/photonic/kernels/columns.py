@@ -61,7 +61,7 @@ class Columns:
         gates = plan.gates.astype(np.result_type(dtype, np.complex64))
         angles = angle_rows(plan.angles)
         self.program = _Program(plan.ops, angles, gates, np.array(rows), plan.columns)
-        self.room = 2 * place + sums + 3 * self.entries + plan.angles.n_inputs + 1
+        self.room = 2 * place + sums + 3 * self.entries + 1  # slots a task, besides its inputs
         self.block_cost = (4 * (len(plan.ops) - first) + sums) * len(plan.columns)
 
     def forward(self, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -69,8 +69,9 @@ class Columns:
         blocks = -(-len(x) // len(self.lanes))
         planes = np.empty((2 * self.entries, blocks * len(self.lanes)), self.dtype)
         tasks = min(blocks, threads_for(blocks * self.block_cost))
-        scratch = allocate(tasks * self.room, self.lanes, self.dtype)
-        _forward(tasks, self.lanes, self.program, self.room, scratch, x, weight, planes)
+        room = self.room + x.shape[1]
+        scratch = allocate(tasks * room, self.lanes, self.dtype)
+        _forward(tasks, self.lanes, self.program, room, scratch, x, weight, planes)
         return planes
 
     def backward(
@@ -79,10 +80,11 @@ class Columns:
         """The gradients for `x` and `weight`."""
         blocks = planes.shape[1] // len(self.lanes)
         tasks = min(blocks, threads_for(3 * blocks * self.block_cost))
-        scratch = allocate(tasks * self.room, self.lanes, self.dtype)
+        room = self.room + x.shape[1]
+        scratch = allocate(tasks * room, self.lanes, self.dtype)
         d_x, d_weight = np.empty_like(x), np.zeros((tasks, len(weight)), self.dtype)
         arrays = scratch, x, weight, planes, d_planes, d_x, d_weight
-        _backward(tasks, self.lanes, self.program, self.room, *arrays)
+        _backward(tasks, self.lanes, self.program, room, *arrays)
         return d_x, d_weight[0] if tasks == 1 else d_weight.sum(0)
 
 

@@ -10,13 +10,10 @@ import math
 
 import numpy as np
 
-from qlassify.core.kernels.blocks import dot, pack, unpack
-from qlassify.core.kernels.jit import helper, routine
-from qlassify.core.kernels.lanes import Slots, conj, fill, reals
+from qlassify.core.kernels.jit import helper
+from qlassify.core.kernels.lanes import Slots, conj, fill
 from qlassify.photonic.kernels.columns import read_plane, write_plane
 from qlassify.photonic.kernels.tables import Ladder
-
-CHUNK = 64  # outputs handled at a time, so that they stay in the nearest cache
 
 
 @helper
@@ -78,28 +75,3 @@ def remove_photon(
             out += slope * conj(photon[entry])
             d_photon[entry] += slope * amplitude
         adjoint[parent] = out
-
-
-@routine
-def read_out(
-    top: Slots, start: int, count: int, squared: bool, y: np.ndarray, row: int, spare: Slots
-) -> None:
-    """Write up to CHUNK outputs: probabilities, or real and imaginary parts side by side."""
-    source, parts = reals(top + start), 2
-    if squared:
-        source, parts = reals(spare), 1
-        for i in range(count):
-            source[i] = dot(top[start + i], top[start + i])
-    unpack(source, y, row, parts * start, parts * count)
-
-
-@routine
-def seed(
-    top: Slots, start: int, count: int, squared: bool, d_y: np.ndarray, row: int, spare: Slots
-) -> None:
-    """Replace up to CHUNK amplitudes by their gradients: the adjoint of `read_out`."""
-    target, parts = (reals(spare), 1) if squared else (reals(top + start), 2)
-    pack(d_y, row, parts * start, parts * count, target)
-    if squared:
-        for i in range(count):
-            top[start + i] *= target[i] * 2.0

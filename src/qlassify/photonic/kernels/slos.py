@@ -10,19 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qlassify.core.kernels.blocks import clear, share
+from qlassify.core.kernels.blocks import CHUNK, clear, read_out, seed, share
 from qlassify.core.kernels.jit import Threaded, threads_for
 from qlassify.core.kernels.lanes import Lanes, full_width, slots
 from qlassify.core.kernels.workspace import borrow, give_back
 from qlassify.photonic.fock import Basis
 from qlassify.photonic.kernels.levels import (
-    CHUNK,
     add_photon,
     credit_photon,
     load_photon,
-    read_out,
     remove_photon,
-    seed,
 )
 from qlassify.photonic.kernels.tables import Ladder
 

@@ -9,19 +9,16 @@ import math
 
 import numpy as np
 
-from qlassify.core.kernels.blocks import clear, pack, share, unpack
+from qlassify.core.kernels.blocks import CHUNK, clear, pack, read_out, seed, share, unpack
 from qlassify.core.kernels.jit import Threaded, helper, routine, threads_for
 from qlassify.core.kernels.lanes import Lanes, Slots, full_width, reals, slots
 from qlassify.core.kernels.workspace import borrow, give_back
 from qlassify.photonic.fock import Basis
 from qlassify.photonic.kernels.levels import (
-    CHUNK,
     add_photon,
     credit_photon,
     load_photon,
-    read_out,
     remove_photon,
-    seed,
 )
 from qlassify.photonic.kernels.tables import Ladder
 

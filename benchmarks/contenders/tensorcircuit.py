@@ -1,0 +1,40 @@
+"""TensorCircuit-NG on JAX, with `jit` and `vmap`. Compiling is left out of its step time."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import tensorcircuit
+
+from benchmarks.rows import QubitRow
+
+tensorcircuit.set_backend("jax")
+
+
+class JaxContender:
+    def __init__(self, row: QubitRow, weights: np.ndarray):
+        def one(x: Any, weights: Any) -> Any:
+            circuit, angles = tensorcircuit.Circuit(row.wires), iter(weights)
+            for wire in range(row.wires):
+                circuit.ry(wire, theta=x[wire])
+            for name, wires in row.gates():
+                getattr(circuit, name)(
+                    *wires, **({} if name == "cnot" else {"theta": next(angles)})
+                )
+            return jax.numpy.stack([circuit.expectation_ps(z=[w]).real for w in range(row.wires)])
+
+        batch = jax.vmap(one, in_axes=(0, None))
+        self.weights, self.run = jax.numpy.asarray(weights), jax.jit(batch)
+        self.gradients = jax.jit(jax.grad(lambda x, w: (batch(x, w) ** 2).sum(), argnums=(0, 1)))
+
+    def load(self, x: np.ndarray) -> None:
+        self.x = jax.numpy.asarray(x)
+
+    def forward(self) -> Any:
+        return self.run(self.x, self.weights).block_until_ready()
+
+    def step(self) -> tuple[Any, Any]:
+        return jax.block_until_ready(self.gradients(self.x, self.weights))
+
+
+build = JaxContender

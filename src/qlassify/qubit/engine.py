@@ -1,0 +1,202 @@
+"""The state-vector `Engine`: kernels on the CPU, and PyTorch elsewhere."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from qlassify.core.angles import AngleTable
+from qlassify.core.circuit import Part
+from qlassify.core.engine import Gradients
+from qlassify.core.kernels.blocks import CHUNK
+from qlassify.core.kernels.jit import threads_for
+from qlassify.core.kernels.lanes import Lanes, full_width
+from qlassify.core.kernels.workspace import borrow, give_back
+from qlassify.core.limits import check_memory
+from qlassify.qubit.kernels import sweeps
+from qlassify.qubit.kernels.products import table_slots
+from qlassify.qubit.kernels.program import Program, lay_out
+from qlassify.qubit.lowering import lower
+from qlassify.qubit.plan import AMPLITUDES, PARITIES, compile_plan
+from qlassify.qubit.reference import PureReference, parities
+
+_ALWAYS_WIDE, _WIDE_FOR_FEW_ROWS = 11, 8  # wires
+_FEWEST_WIDE_CNOTS = 8  # a wide permutation moves single numbers, so it must replace many gates
+_KEEP_BYTES = 2**26  # above this, computing the final states again beats keeping them
+_MOST_BYTES = 2**30  # threads share a state sooner than take more than this between them
+
+
+class _Layout(NamedTuple):
+    program: Program
+    lanes: Lanes
+    rows: int  # in a block
+    size: int  # slots in a state
+    room: int  # slots of scratch, besides the inputs
+    buffers: int
+    cost: int  # of a block
+    phase: complex
+
+
+class _Schedule(NamedTuple):
+    layout: _Layout
+    blocks: int
+    wave: int  # blocks whose final states are held at once
+    tasks: int
+    parts: int
+
+
+class StateVector:
+    """Gives the `output` that the plan names: parities under `masks`, probabilities or amplitudes."""
+
+    def __init__(
+        self,
+        wires: int,
+        parts: Sequence[Part],
+        angles: AngleTable,
+        output: int,
+        masks: Sequence[int] = (),
+    ) -> None:
+        self.wires, self.parts, self.angles, self.output, self.masks = (
+            wires,
+            parts,
+            angles,
+            output,
+            masks,
+        )
+        self.width = len(masks) if output == PARITIES else 2**wires * (1 + (output == AMPLITUDES))
+        self._layouts: dict[tuple[np.dtype, bool, bool], _Layout] = {}
+
+    def forward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
+    ) -> tuple[np.ndarray, Any]:
+        layout, blocks, wave, _, parts = plan = self._schedule(x, state is not None)
+        check_memory(
+            len(x) * self.width * x.itemsize,
+            "The output for this batch",
+            "pass fewer rows at a time",
+        )
+        y = np.empty((parts if self.output == PARITIES else 1, len(x), self.width), x.dtype)
+        keep = keep and wave == blocks
+        finals = borrow(keep * blocks * layout.size, layout.lanes, x.dtype)
+        self._forward(plan, 0, blocks, keep, finals, x, weight, state, y)
+        y = y[0] if len(y) == 1 else y.sum(0)
+        if self.output == AMPLITUDES:
+            y = y.view(np.result_type(y, np.complex64))
+            y *= layout.phase
+        return y, (plan, [finals] if keep else [])
+
+    def backward(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
+    ) -> Gradients:
+        plan, held = kept
+        layout, blocks, wave, tasks, parts = plan
+        ready = bool(held)  # only once, so that the memory can serve the next step
+        finals = held.pop() if ready else borrow(wave * layout.size, layout.lanes, x.dtype)
+        if self.output == AMPLITUDES:
+            d_y = (d_y * layout.phase.conjugate()).view(x.dtype)
+        d_x, d_weight = (
+            np.zeros((parts, *x.shape), x.dtype),
+            np.zeros((tasks, len(weight)), x.dtype),
+        )
+        d_state = None if state is None else np.empty_like(state)
+        d_given = x if d_state is None else d_state.view(x.dtype)
+        for first in range(0, blocks, wave):
+            count = min(wave, blocks - first)
+            if not ready:
+                self._forward(plan, first, count, True, finals, x, weight, state, d_x[:, :0].copy())
+            work, jobs = self._jobs(plan, first, count, 2 * layout.buffers, True, x)
+            for job in reversed(jobs):
+                # A call overwrites the rows of d_x, so with several calls each needs its own.
+                own = d_x if len(jobs) == 1 else np.zeros_like(d_x)
+                arrays = work, finals, x, weight, d_y, own, d_weight, d_given
+                sweeps.backward(tasks, layout.lanes, layout.program, job, *arrays)
+                if own is not d_x:
+                    d_x += own
+            give_back(work)
+        give_back(finals)
+        return (
+            d_x[0] if parts == 1 else d_x.sum(0),
+            d_weight[0] if tasks == 1 else d_weight.sum(0),
+            d_state,
+        )
+
+    def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
+        amplitudes = self._reference(x, weight, state)
+        if self.output == AMPLITUDES:
+            return amplitudes
+        p = amplitudes.real.square() + amplitudes.imag.square()
+        return parities(p, self.masks) if self.output == PARITIES else p
+
+    @cached_property
+    def _reference(self) -> PureReference:
+        return PureReference(self.wires, self.parts, self.angles)
+
+    def _forward(
+        self,
+        plan: _Schedule,
+        first: int,
+        count: int,
+        keep: bool,
+        finals: np.ndarray,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        y: np.ndarray,
+    ) -> None:
+        layout, given = plan.layout, x if state is None else state.view(x.dtype)
+        stop = first + count
+        # Tasks that share blocks go in step, so each call can take only one block a group.
+        step = count if plan.parts == 1 else plan.tasks // plan.parts
+        for start in range(first, stop, step or 1):
+            work, jobs = self._jobs(plan, start, min(step, stop - start), layout.buffers, keep, x)
+            for job in jobs:
+                sweeps.forward(
+                    plan.tasks, layout.lanes, layout.program, job, work, finals, x, weight, given, y
+                )
+            give_back(work)
+
+    def _jobs(
+        self, plan: _Schedule, first: int, count: int, buffers: int, keep: bool, x: np.ndarray
+    ) -> tuple[np.ndarray, list[tuple[int, ...]]]:
+        """The workspace, and one job for all stages or, for tasks that must go in step, one each."""
+        layout, _, _, tasks, parts = plan
+        room, stages = layout.room + x.shape[1], len(layout.program.stages)
+        work = borrow(tasks * room + tasks // parts * buffers * layout.size, layout.lanes, x.dtype)
+        steps = [(0, stages)] if parts == 1 else [(s, s + 1) for s in range(stages)]
+        return work, [
+            (first, count, parts, *step, self.output, room, buffers, int(keep)) for step in steps
+        ]
+
+    def _schedule(self, x: np.ndarray, loads_state: bool) -> _Schedule:
+        wide = self.wires >= (_WIDE_FOR_FEW_ROWS if len(x) <= 4 else _ALWAYS_WIDE)
+        if (key := (x.dtype, wide, loads_state)) not in self._layouts:
+            self._layouts[key] = self._lay_out(*key)
+        layout = self._layouts[key]
+        blocks, block_bytes = (
+            -(-len(x) // layout.rows),
+            layout.rows * 2**self.wires * 2 * x.itemsize,
+        )
+        threads = threads_for(blocks * layout.cost)
+        groups = min(blocks, threads, _MOST_BYTES // (5 * block_bytes)) or 1
+        parts = threads // groups if layout.size >= 2**12 else 1
+        wave = groups if parts > 1 else groups * max(1, _KEEP_BYTES // (groups * block_bytes))
+        return _Schedule(layout, blocks, min(wave, blocks) or 1, groups * parts, parts)
+
+    def _lay_out(self, dtype: np.dtype, wide: bool, loads_state: bool) -> _Layout:
+        ops, lanes = lower(self.parts, self.wires), full_width(dtype)
+        plan = compile_plan(
+            ops, self.output, self.masks, loads_state, _FEWEST_WIDE_CNOTS if wide else 1
+        )
+        program = lay_out(plan, self.angles, self.wires, len(lanes), wide, dtype)
+        size, count = 2 ** sum(program.bits[1:]), len(program.ops)
+        room = 2 * count + 2 * table_slots(program.bits) + CHUNK + len(self.masks)
+        cost = (count + 4 * len(program.stages)) * (size // 2 + 8)
+        buffers, phase = 1 + bool(len(program.sources)), complex(np.exp(1j * plan.phase))
+        return _Layout(program, lanes, 1 if wide else len(lanes), size, room, buffers, cost, phase)

@@ -1,0 +1,124 @@
+"""A qubit circuit as a PyTorch module."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Self
+
+import torch
+
+from qlassify.core.circuit import Part, flatten
+from qlassify.core.errors import InputError, check_type
+from qlassify.core.layer import BaseLayer, Gradient
+from qlassify.core.limits import check_memory
+from qlassify.core.shift import Spectrum
+from qlassify.qubit.circuit import Circuit
+from qlassify.qubit.gates import ROTATIONS
+from qlassify.qubit.noise import WIDEST_NOISY, Noise
+from qlassify.qubit.readouts import Amplitudes, Expectation, Readout
+from qlassify.qubit.simulator import QubitSimulator
+
+_WIDEST_NOISY_GATE = 5
+
+
+class Layer(BaseLayer[Circuit]):
+    """Runs a circuit on |0...0>, and reads it out: `(..., n_inputs) -> (..., n_outputs)`.
+
+    For amplitude encoding, call `layer(x, state=amplitudes)` with 2^wires amplitudes a row.
+
+    Args:
+        circuit: The layer keeps a snapshot of it.
+        readout: `Expectation(...)`, `ProbabilityOfZero(...)`, `Probabilities()` or `Amplitudes()`.
+        noise: Exact and differentiable. Noise on the gates works up to 12 wires.
+        shots: Sample this many bit strings for each row and each measurement setting.
+        gradient: "exact", or "shift" for the gradient that hardware would measure.
+        dtype: The precision of the weights, by default PyTorch's.
+
+    >>> Layer(Circuit(2).h(0).cnot(0, 1), Expectation(["ZZ", "YY"]))().round()
+    tensor([ 1., -1.])
+    """
+
+    simulator: QubitSimulator
+
+    def __init__(
+        self,
+        circuit: Circuit,
+        readout: Readout = Expectation("Z"),  # noqa: B008
+        *,
+        noise: Noise | None = None,
+        shots: int | None = None,
+        gradient: Gradient = "exact",
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        check_type("circuit", circuit, Circuit, "a qubit.Circuit")
+        check_type("readout", readout, Readout, "one of qlassify.qubit's readouts")
+        noise = check_type("noise", Noise() if noise is None else noise, Noise, "a qubit.Noise")
+        wires = circuit.width
+        check_memory(16 * 2**wires, f"A state of {wires} qubits", "use fewer wires")
+        if noise != Noise() and isinstance(readout, Amplitudes):
+            raise InputError("A noisy circuit has no amplitudes; read Probabilities() instead.")
+        widest = max((len(part.on) for part in flatten(circuit.parts)), default=0)
+        if noise.acts_on_gates and (wires > WIDEST_NOISY or widest > _WIDEST_NOISY_GATE):
+            raise InputError(
+                f"Noise on gates works up to {WIDEST_NOISY} wires, and {_WIDEST_NOISY_GATE} in one "
+                f"gate, "
+                f"but the circuit has {wires}, and {widest} in one gate."
+            )
+        super().__init__(circuit, dtype)
+        self.simulator = QubitSimulator(tuple(circuit.parts), self._angles, wires, readout, noise)
+        self.backend = self.simulator
+        self.n_outputs = len(self.simulator.scheme.words) or 2**wires
+        self.row_size = (4 if noise.acts_on_gates else 2) ** wires
+        self.shots, self.gradient = shots, gradient
+
+    @property
+    def readout(self) -> Readout:
+        """What the layer returns."""
+        return self.simulator.readout
+
+    @property
+    def noise(self) -> Noise:
+        """The noise that it is simulated with."""
+        return self.simulator.noise
+
+    @property
+    def outcomes(self) -> list[tuple[int, ...]] | list[str]:
+        """The bits of each column or, for expectations and probabilities of zero, its Pauli word."""
+        bits = itertools.product((0, 1), repeat=self.simulator.wires)
+        return list(self.simulator.scheme.words) or list(bits)
+
+    def without_quantum_effects(self) -> Self:
+        """No entangling gates. A two-wire rotation acts on its second wire alone."""
+        circuit = Circuit(self.simulator.wires)
+        circuit.parts = list(_unentangled(self._circuit.parts))
+        layer = type(self)(
+            circuit, self.readout, noise=self.noise, shots=self.shots, gradient=self.gradient
+        )
+        layer.weight = self.weight
+        return layer
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, {self.readout}"
+
+    def _check_measurable(self, option: str) -> None:
+        if isinstance(self.readout, Amplitudes):
+            raise InputError(f"Amplitudes cannot be measured, so they do not work with {option}.")
+
+    def _spectra(self) -> list[Spectrum]:
+        return [
+            ROTATIONS[part.name].spectrum for part in flatten(self._circuit.parts) if part.angles
+        ]
+
+    def _check_state_width(self, width: int) -> None:
+        if width != 2**self.simulator.wires:
+            raise InputError(
+                f"A state of {self.simulator.wires} qubits has {2**self.simulator.wires} "
+                f"amplitudes, but state has {width}."
+            )
+
+
+def _unentangled(parts: Iterable[Part]) -> Iterable[Part]:
+    for part in flatten(parts):
+        if len(part.on) == 1:
+            yield part
+        elif part.angles:
+            yield Part(f"R{part.name[-1]}", part.on[1:], part.angles)

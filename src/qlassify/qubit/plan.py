@@ -1,0 +1,99 @@
+"""Arrange a circuit's operations into few passes over the state.
+
+- Gates that come before any entangling one make a product state, which is written directly.
+- Z rotations wait until they must act, and then all act in one pass.
+- A run of CNOTs is one permutation.
+- Gates that cannot change the readout are dropped, and final CNOTs are folded into it.
+"""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from qlassify.qubit.lowering import CNOT, PHASE, Op, Z, as_rotations
+
+START, LOAD, DIAGONAL, ROTATE, PERMUTE, READ = range(6)
+PARITIES, PROBABILITIES, AMPLITUDES = range(3)
+
+_FEWEST_DIAGONAL = 3  # rotations; fewer are quicker one by one
+
+
+class Stage(NamedTuple):
+    """One kind of pass, and its operations."""
+
+    kind: int
+    ops: list[Op]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The stages, from START or LOAD to READ."""
+
+    stages: list[Stage]
+    masks: list[int]  # for PARITIES, the bits whose parity each column is the mean sign of
+    phase: float  # the global phase that the stages leave out
+
+
+def compile_plan(
+    ops: Iterable[Op], output: int, masks: Sequence[int], loads_state: bool, fewest_cnots: int
+) -> Plan:
+    """Runs of fewer than `fewest_cnots` become rotations instead of a permutation."""
+    kept, masks = (
+        (list(ops), []) if output == AMPLITUDES else _prune(list(ops), output, list(masks))
+    )
+    phase = sum(op.offset for op in kept if op.kind == PHASE)
+    stages, entangled = [Stage(LOAD if loads_state else START, [])], -loads_state
+    waiting: list[Op] = []
+
+    def add(kind: int, op: Op) -> None:
+        if stages[-1].kind != kind:
+            stages.append(Stage(kind, []))
+        stages[-1].ops.append(op)
+
+    def flush() -> None:
+        for op in waiting:
+            add(DIAGONAL if len(waiting) >= _FEWEST_DIAGONAL else ROTATE, op)
+        waiting.clear()
+
+    gates = (op for op in kept if op.kind != PHASE)
+    for is_cnot, group in itertools.groupby(gates, lambda op: op.kind == CNOT):
+        run = list(group)
+        if is_cnot and len(run) < fewest_cnots:
+            run = [op for cnot in run for op in as_rotations(cnot)]
+        elif is_cnot:
+            flush()
+        for op in run:
+            entangled |= op.mask and op.target | op.mask
+            if op.kind == PHASE:
+                phase += op.offset
+            elif op.kind == CNOT:
+                add(PERMUTE, op)
+            elif not op.target & entangled:
+                stages[0].ops.append(op)
+            elif op.kind == Z and not op.mask:
+                waiting.append(op)
+            else:
+                if op.kind != Z and any(other.target == op.target for other in waiting):
+                    flush()
+                add(ROTATE, op)
+    flush()
+    return Plan([*stages, Stage(READ, [])], masks, phase)
+
+
+def _prune(ops: list[Op], output: int, masks: list[int]) -> tuple[list[Op], list[int]]:
+    """Walk back from a measurement of bits, and keep only what it can notice."""
+    kept, busy = [], 0  # busy: bits that a later operation acts on
+    for op in reversed(ops):
+        bits = op.target | op.mask
+        if not bits & busy:
+            if op.kind in (Z, PHASE):
+                continue
+            if output == PARITIES and op.kind == CNOT:
+                masks = [mask ^ op.mask if mask & op.target else mask for mask in masks]
+                continue
+            if output == PARITIES and not any(mask & op.target for mask in masks):
+                continue
+        kept.append(op)
+        busy |= bits
+    return kept[::-1], masks
