@@ -1,15 +1,20 @@
 from . import photonic as photonic, qubit as qubit
 from .comparison.compare import compare as compare
 from .comparison.results import Comparison as Comparison
-from .core.angles import Input as Input, Weight as Weight
+from .core.angles import Input as Input, InputMatrix as InputMatrix, Weight as Weight
 from .core.errors import InputError as InputError, TooLargeError as TooLargeError
 from .models.catalog import make_model as make_model
 from .models.photonic import PhotonicClassifier as PhotonicClassifier
+from .models.qubit import QubitClassifier as QubitClassifier
 from .models.storage import load as load, save as save
+from .nn.conv import QuantumConv2d as QuantumConv2d
+from .nn.dilation import dilate as dilate
 from .nn.grouping import LexGrouping as LexGrouping, ModGrouping as ModGrouping
 from .nn.scale import Scale as Scale
+from .nn.surrogate import Surrogate as Surrogate
 from .report import plots as plots
 from .report.html import write_report as write_report
+from .training.black_box import CMAES as CMAES, SPSA as SPSA
 from .training.loop import Watch as Watch
 
 __version__: str

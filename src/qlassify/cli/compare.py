@@ -151,6 +151,7 @@ def _finish(sections: Sequence["Section"], out: Path, **title: str) -> None:
                 )
         say("", *filter(None, [section.title]))
         show_table(rows)
+        show_table(section.table)
         say(*section.result.findings())
     report = write_report(sections, out, command=shlex.join(["qlassify", *sys.argv[1:]]), **title)
     say("", f"Wrote {report}.")

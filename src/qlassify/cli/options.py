@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 Data = Annotated[
     str,
-    Argument(help="A table (CSV, TSV, Excel, Parquet), or iris, wine or breast-cancer."),
+    Argument(
+        help="A table (CSV, TSV, Excel, Parquet), a folder of images, an .npz, or a name such as iris."
+    ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="FILE", help="A model that `train` saved.")]
 Target = Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the classes.")]
@@ -22,7 +24,10 @@ Features = Annotated[
     str | None, Option(metavar="A,B", help="The columns to learn from; by default all but IDs.")
 ]
 Groups = Annotated[
-    str | None, Option(metavar="COLUMN", help="Rows that share this are never split up.")
+    str | None,
+    Option(
+        help="Rows that share this stay together: a column, a pattern on file names, or scaffold."
+    ),
 ]
 Bins = Annotated[
     str | None, Option(metavar="0,1,2", help="Edges that cut a numeric target into classes.")

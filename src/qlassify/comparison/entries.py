@@ -14,8 +14,13 @@ from qlassify.models.quantum import CONTROLS, QuantumClassifier
 
 Models: TypeAlias = Sequence[Any] | Mapping[str, Any]
 
-QUANTUM = {"table": ["photonic"]}  # compared when no models are named
-BASELINES = {"table": ["logistic", "svm", "mlp"]}
+# What is compared when no models are named, and what is always there.
+QUANTUM = {"table": ["photonic", "qubit"], "image": ["qccnn-1"], "smiles": ["polymer"]}
+BASELINES = {
+    "table": ["logistic", "svm", "mlp"],
+    "image": ["svm", "cnn"],
+    "smiles": ["logistic", "svm", "mlp"],
+}
 
 
 @dataclass(frozen=True)

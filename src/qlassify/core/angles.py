@@ -43,6 +43,16 @@ class Weight:
 
 
 @dataclass(frozen=True)
+class InputMatrix:
+    """A unitary that differs by row: `matrices[index]` of the layer's call."""
+
+    index: int
+
+    def __post_init__(self) -> None:
+        check_int("An input matrix's index", self.index)
+
+
+@dataclass(frozen=True)
 class Affine:
     """The angle `scale * source + offset`, as circuits from other libraries may hold."""
 
@@ -116,9 +126,12 @@ class AngleTable:
         values = torch.tensor(given, dtype=torch.float64, device="cpu")
         return torch.where(values.isnan(), math.tau * torch.rand_like(values), values)
 
-    def unbound(self) -> Self:
-        """The table in which the i-th free angle is read, as it is, from input column i."""
-        free = self.kind != FIXED
+    def unbound(self, positions: np.ndarray) -> Self:
+        """The table that reads the angle at `positions[i]`, as it is, from input column i.
+
+        The positions must rise, and include every free angle.
+        """
+        free = np.isin(np.arange(len(self.kind)), positions)
         return replace(
             self,
             kind=np.where(free, INPUT, FIXED),

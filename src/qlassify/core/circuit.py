@@ -2,7 +2,7 @@
 
 import copy
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -24,6 +24,7 @@ class Part:
     angles: tuple[Angle, ...] = ()
     matrix: np.ndarray | None = None
     parts: tuple["Part", ...] = ()
+    input_matrix: int | None = None
 
 
 def flatten(parts: Iterable[Part]) -> Iterator[Part]:
@@ -38,6 +39,35 @@ def flatten(parts: Iterable[Part]) -> Iterator[Part]:
 def angle_table(parts: Iterable[Part]) -> AngleTable:
     """The angles of `parts`, in order."""
     return AngleTable.of(angle for part in flatten(parts) for angle in part.angles)
+
+
+def matrix_sizes(parts: Iterable[Part]) -> list[int]:
+    """The size of each input matrix. Their real and imaginary parts follow a row's angles."""
+    found = sorted(
+        {(p.input_matrix, len(p.on)) for p in flatten(parts) if p.input_matrix is not None}
+    )
+    if [index for index, _ in found] != list(range(len(found))):
+        raise InputError("Input matrices must be numbered 0, 1, 2 and so on, each with one size.")
+    return [size for _, size in found]
+
+
+def bind(
+    parts: Sequence[Part], angles: AngleTable, row: torch.Tensor, weight: torch.Tensor
+) -> list[Part]:
+    """The components, with numbers in place of inputs, weights and input matrices."""
+    row, weight = row.detach().cpu().double(), weight.detach().cpu().double()
+    values = iter(angles.resolve(np.arange(len(angles.kind)), row[None], weight)[0].tolist())
+    sizes, rest = matrix_sizes(parts), row[angles.n_inputs :].numpy().copy().view(complex)
+    matrices = [
+        flat.reshape(k, k)
+        for flat, k in zip(np.split(rest, np.cumsum(np.square(sizes))), sizes, strict=False)
+    ]
+    return [
+        Part(part.name, part.on, tuple(next(values) for _ in part.angles), part.matrix)
+        if part.input_matrix is None
+        else Part("U", part.on, matrix=check_unitary(matrices[part.input_matrix]))
+        for part in flatten(parts)
+    ]
 
 
 def check_unitary(matrix: Any) -> np.ndarray:

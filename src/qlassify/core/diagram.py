@@ -27,7 +27,9 @@ def layout(circuit: BaseCircuit) -> list[list[Box]]:
     columns: list[list[Box]] = []
     next_free = [0] * circuit.width
     for part in circuit.parts:
-        box = Box(_text(part, numbers), angle_table([part]).n_inputs > 0)
+        box = Box(
+            _text(part, numbers), angle_table([part]).n_inputs > 0 or part.input_matrix is not None
+        )
         column = max(next_free[line] for line in box.span)
         if column == len(columns):
             columns.append([])

@@ -1,5 +1,6 @@
 """One autograd node over a pair of engines: compiled kernels, and plain PyTorch."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -57,6 +58,18 @@ def is_transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def pull_back(function: Callable[..., Tensor], ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
+    """A backward pass that runs `function` on the saved tensors again, under autograd."""
+    higher = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Views, so that an input that itself came from the weights is not counted twice.
+        views = [t if t is None else t.view_as(t) for t in ctx.saved_tensors]
+        y = function(*views)
+    wanted = [t for t, needed in zip(views, ctx.needs_input_grad, strict=False) if needed]
+    found = iter(torch.autograd.grad(y, wanted, d_y, create_graph=higher, allow_unused=True))
+    return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)
+
+
 def _array(tensor: Tensor) -> np.ndarray:
     return tensor.contiguous().numpy(force=True)
 
@@ -79,19 +92,10 @@ class _Kernels(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, state = saved = ctx.saved_tensors
         if torch.is_grad_enabled() or not torch._C._has_storage(d_y):
             # A higher derivative, or a batch of gradients at once.
-            higher = torch.is_grad_enabled()
-            with torch.enable_grad():
-                # Views, so that an x that itself came from the weights is not counted twice.
-                views: list[Any] = [t if t is None else t.view_as(t) for t in saved]
-                y = ctx.engine.reference(*views)
-            wanted = [t for t, needed in zip(views, ctx.needs_input_grad, strict=False) if needed]
-            found = iter(
-                torch.autograd.grad(y, wanted, d_y, create_graph=higher, allow_unused=True)
-            )
-            return tuple(next(found) if needed else None for needed in ctx.needs_input_grad)
+            return pull_back(ctx.engine.reference, ctx, d_y)
+        x, weight, state = ctx.saved_tensors
         d_x, d_weight, d_state = ctx.engine.backward(
             *_arrays(x, weight, state), ctx.kept, _array(d_y)
         )

@@ -1,14 +1,16 @@
 """The `nn.Module` that photonic and qubit layers both are."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Generic, Literal, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from qlassify.core.angles import Weight
-from qlassify.core.backend import Backend, Simulator
-from qlassify.core.circuit import BaseCircuit, angle_table
+from qlassify.core.arguments import precision, with_matrices, with_state
+from qlassify.core.backend import Backend, Measurement, Simulator
+from qlassify.core.circuit import BaseCircuit, Part, angle_table, bind
 from qlassify.core.engine import is_transformed, needs_gradient
 from qlassify.core.errors import InputError, check_choice, check_int
 from qlassify.core.shift import ShiftRule, Spectrum
@@ -33,6 +35,7 @@ class BaseLayer(nn.Module, Generic[C]):
     n_outputs: int
     row_size: int  # roughly how many numbers it takes to simulate one row
     simulator: Simulator
+    _matrix_sizes: Sequence[int] = ()
     backend: Backend  # the simulator, unless the layer has been put on a device
 
     def __init__(self, circuit: C, dtype: torch.dtype | None) -> None:
@@ -87,22 +90,54 @@ class BaseLayer(nn.Module, Generic[C]):
             self._check_measurable('gradient="shift"')
         self._gradient = gradient
 
-    def forward(self, x: Tensor | None = None, *, state: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor | None = None,
+        *,
+        state: Tensor | None = None,
+        matrices: Sequence[Tensor] = (),
+    ) -> Tensor:
         """Run the circuit on each row of `x`.
 
         Args:
             x: Angles, `(..., n_inputs)`. Leave it out if the circuit has no inputs.
             state: Input amplitudes, `(..., basis size)`, in place of the layer's own input
                 state. Each row is normalised. Its leading axes broadcast with those of `x`.
+            matrices: A unitary `(..., k, k)` for each `ql.InputMatrix` in the circuit.
         """
         if torch.compiler.is_compiling():  # the kernels are compiled already
-            return _uncompiled(self, x, state)
-        return self._forward(x, state)
+            return _uncompiled(self, x, state, matrices)
+        return self._forward(x, state, matrices)
 
-    def acceptance(self, x: Tensor | None = None, *, state: Tensor | None = None) -> Tensor:
+    def acceptance(
+        self,
+        x: Tensor | None = None,
+        *,
+        state: Tensor | None = None,
+        matrices: Sequence[Tensor] = (),
+    ) -> Tensor:
         """The exact probability that an event is kept, for each row: `(...)`."""
-        shape, rows, weight, states = self._rows(x, state)
+        shape, rows, weight, states = self._rows(x, state, matrices)
         return self.simulator.acceptance(rows, weight, states).reshape(shape)
+
+    def exact(
+        self,
+        x: Tensor | None = None,
+        *,
+        state: Tensor | None = None,
+        matrices: Sequence[Tensor] = (),
+    ) -> Measurement:
+        """The exact readout and the acceptance from one simulation, whatever `shots` is."""
+        shape, rows, weight, states = self._rows(x, state, matrices)
+        values, acceptance = self.simulator.measure(rows, weight, states, None)
+        return Measurement(values.reshape(*shape, self.n_outputs), acceptance.reshape(shape))
+
+    def bound_parts(self, row: Tensor | None = None, matrices: Sequence[Tensor] = ()) -> list[Part]:
+        """The circuit's components, with every angle and matrix at its value for one row."""
+        _, x, weight, _ = self._rows(row, None, matrices)
+        if len(x) != 1:
+            raise InputError(f"row must be one row of inputs, but holds {len(x)}.")
+        return bind(self._circuit.parts, self._angles, x[0], weight)
 
     def extra_repr(self) -> str:
         sampled = "" if self.shots is None else f", shots={self.shots}"
@@ -126,14 +161,15 @@ class BaseLayer(nn.Module, Generic[C]):
         """Raise unless a state can have this many amplitudes."""
         raise NotImplementedError
 
-    def _forward(self, x: Any, state: Any) -> Tensor:
+    def _forward(self, *arguments: Any) -> Tensor:
         if torch._C._is_any_autocast_enabled():  # half precision would spoil the physics
             with torch.autocast(self.weight.device.type, enabled=False):
-                return self._readout(x, state)
-        return self._readout(x, state)
+                return self._readout(*self._rows(*arguments))
+        return self._readout(*self._rows(*arguments))
 
-    def _readout(self, x: Any, state: Any) -> Tensor:
-        shape, x, weight, state = self._rows(x, state)
+    def _readout(
+        self, shape: torch.Size, x: Tensor, weight: Tensor, state: Tensor | None
+    ) -> Tensor:
         if self._gradient == "shift":
             y = self._shifted(x, weight, state)
         elif self._shots is None:
@@ -153,7 +189,9 @@ class BaseLayer(nn.Module, Generic[C]):
             self._shift_rule = ShiftRule.build(self.backend, self._angles, self._spectra())
         return self._shift_rule(x, weight, state, self._shots)
 
-    def _rows(self, x: Any, state: Any) -> tuple[torch.Size, Tensor, Tensor, Tensor | None]:
+    def _rows(
+        self, x: Any, state: Any, matrices: Any
+    ) -> tuple[torch.Size, Tensor, Tensor, Tensor | None]:
         """Check the arguments; return the batch shape and flat rows in one precision."""
         weight = self.weight
         if weight.shape != (self._n_weights,):
@@ -175,45 +213,22 @@ class BaseLayer(nn.Module, Generic[C]):
         if x.dtype != weight.dtype or x.dtype not in _NATIVE:
             if x.is_complex():
                 raise InputError("x holds angles, which are real; pass amplitudes as state=.")
-            dtype = _precision(x, weight)
+            dtype = precision(x, weight)
             x, weight = x.to(dtype), weight.to(dtype)
-        shape = shape[:-1]
+        if len(matrices) or self._matrix_sizes:
+            x = with_matrices(x, matrices, self._matrix_sizes, self._gradient == "shift")
+            weight = weight.to(x.dtype)
         if state is not None:
-            state = self._checked_state(state, weight.device)
-            dtype = _precision(x, state)
-            try:
-                shape = torch.broadcast_shapes(shape, state.shape[:-1])
-            except RuntimeError:
-                raise InputError(
-                    f"x and state must have the same rows, but their shapes are "
-                    f"{tuple(x.shape)} and {tuple(state.shape)}."
-                ) from None
-            x, weight = x.to(dtype).expand(*shape, -1), weight.to(dtype)
-            state = _normalised(state.to(torch.promote_types(dtype, torch.complex64)))
-            state = state.expand(*shape, -1).reshape(math.prod(shape), state.shape[-1])
+            state = torch.atleast_1d(torch.as_tensor(state, device=x.device))
+            self._check_state_width(state.shape[-1])
+            x, state = with_state(x, state)
+            weight = weight.to(x.dtype)
+        shape = x.shape[:-1]
         if len(shape) != 1:
-            x = x.reshape(math.prod(shape), self.n_inputs)
+            x = x.reshape(math.prod(shape), x.shape[-1])
         return shape, x, weight, state
-
-    def _checked_state(self, state: Any, device: torch.device) -> Tensor:
-        state = torch.atleast_1d(torch.as_tensor(state, device=device))
-        self._check_state_width(state.shape[-1])
-        if not state.is_meta and torch._C._has_storage(state) and not state.any(-1).all():
-            raise InputError("A row of state is all zeros, so it cannot be normalised.")
-        return state
 
 
 @torch._disable_dynamo  # unlike torch.compiler.disable, this imports the compiler only when used
-def _uncompiled(layer: BaseLayer[Any], x: Any, state: Any) -> Tensor:
-    return layer._forward(x, state)
-
-
-def _precision(*tensors: Tensor) -> torch.dtype:
-    """float64 if any of the tensors has that precision, otherwise float32."""
-    double = any(t.dtype in (torch.float64, torch.complex128) for t in tensors)
-    return torch.float64 if double else torch.float32
-
-
-def _normalised(state: Tensor) -> Tensor:
-    state = state / state.detach().abs().amax(-1, keepdim=True)  # squares must not overflow
-    return state / torch.linalg.vector_norm(state, dim=-1, keepdim=True)
+def _uncompiled(layer: BaseLayer[Any], *arguments: Any) -> Tensor:
+    return layer._forward(*arguments)

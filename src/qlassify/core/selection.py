@@ -1,14 +1,16 @@
-"""Probabilities given that an event was kept, without ever renormalising rounding noise."""
+"""Select events, and condition on them without ever renormalising rounding noise."""
 
 import warnings
 from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
+from qlassify.core.devices import OnDevice
 from qlassify.core.engine import Engine, Gradients
-from qlassify.core.kernels.rows import normalise, normalise_backward
+from qlassify.core.kernels.rows import normalise, normalise_backward, sparse_product
 
 _ROUNDING = 16  # an amplitude within this many epsilons of zero is zero
 
@@ -25,10 +27,16 @@ def acceptance_of(probabilities: Tensor) -> Tensor:
 
 def conditional(probabilities: Tensor, acceptance: Tensor) -> Tensor:
     """Divide rows by their acceptance; a row that accepts nothing becomes zeros."""
-    empty = acceptance[..., None] == 0
-    if empty.is_cpu and torch._C._has_storage(empty) and empty.any():
+    return zero_unless(
+        acceptance != 0, probabilities / acceptance.masked_fill(acceptance == 0, 1)[:, None]
+    )
+
+
+def zero_unless(possible: Tensor, rows: Tensor) -> Tensor:
+    """Zero the rows in which no event is `possible`, with a warning."""
+    if possible.is_cpu and torch._C._has_storage(possible) and not possible.all():
         _warn()
-    return (probabilities / acceptance[..., None].masked_fill(empty, 1)).masked_fill(empty, 0)
+    return rows.masked_fill(~possible[:, None], 0)
 
 
 def _warn() -> None:
@@ -37,6 +45,41 @@ def _warn() -> None:
         NoEventsWarning,
         stacklevel=2,
     )
+
+
+class Mapped:
+    """The engine that multiplies another's probabilities by a sparse matrix [output, input]."""
+
+    def __init__(self, engine: Engine, matrix: sparse.csr_array) -> None:
+        self.engine, self.width = engine, matrix.shape[0]
+        self._forth, self._back = (
+            (m.indptr, m.indices, m.data) for m in (matrix, matrix.T.tocsr())
+        )
+        entries = matrix.tocoo()
+        self._entries = OnDevice(
+            entries.row.astype(np.int64), entries.col.astype(np.int64), entries.data
+        )
+
+    def forward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
+    ) -> tuple[np.ndarray, Any]:
+        p, kept = self.engine.forward(x, weight, state, keep)
+        return sparse_product(p, *self._forth), kept
+
+    def backward(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
+    ) -> Gradients:
+        return self.engine.backward(x, weight, state, kept, sparse_product(d_y, *self._back))
+
+    def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
+        p = self.engine.reference(x, weight, state)
+        rows, columns, values = self._entries.like(p)
+        return p.new_zeros(len(p), self.width).index_add(1, rows, p[:, columns] * values)
 
 
 class Conditional:

@@ -48,7 +48,7 @@ class ShiftRule:
     def build(cls, backend: Backend, angles: AngleTable, spectra: list[Spectrum]) -> "ShiftRule":
         """`spectra` has one entry for each angle of the table."""
         terms = [(i, *term) for i, at in enumerate(angles.free) for term in spectra[at].rule()]
-        unbound = backend.rebind(angles.unbound())
+        unbound = backend.rebind(angles.unbound(angles.free))
         return cls(backend, unbound, angles, np.array(terms).reshape(-1, 3))
 
     def __call__(
@@ -65,6 +65,7 @@ class ShiftRule:
             return centre.values
         # Autograd adds up the occurrences of a shared angle, each times its scale.
         free = self.angles.resolve(self.angles.free, x, weight)
+        free = torch.cat([free, x[:, self.angles.n_inputs :].detach()], dim=1)  # input matrices
         wanted = np.isin(self.angles.kind[self.angles.free], kinds)[self.terms[:, 0].astype(int)]
         return _Measured.apply(free, state, centre, self.unbound, self.terms[wanted], shots)
 

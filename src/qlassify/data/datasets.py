@@ -14,7 +14,18 @@ from qlassify.core.cells import as_numbers, as_text, find_columns, spelling, typ
 from qlassify.core.errors import InputError, listing
 from qlassify.data.columns import as_labels, describe, not_a_feature
 from qlassify.data.decimals import Decimals
+from qlassify.data.images import (
+    SUFFIXES,
+    folder_labels,
+    image_files,
+    name_groups,
+    read_archive,
+    read_image,
+)
+from qlassify.data.mnist import SPLITS, load_part
 from qlassify.data.tables import Table
+
+_IMAGES_AT_ONCE = 256
 
 # These come with scikit-learn, so they need no download.
 BUNDLED = {
@@ -67,6 +78,17 @@ def load_dataset(
     encoding: str | None = None,
 ) -> Dataset:
     """Read labelled data. With `as_typed`, a fitted model will say what its columns hold."""
+    if Path(source).is_dir():
+        return _load_folder(Path(source), groups)
+    if source in SPLITS and not Path(source).exists():
+        (x, y), (test_x, test_y) = map(load_part, SPLITS[source])
+        digits, is_test = (
+            pd.Series(np.concatenate([y, test_y]), name="digit"),
+            np.arange(len(y) + len(test_y)) >= len(y),
+        )
+        return Dataset(np.concatenate([x, test_x]), digits, is_test=is_test)
+    if Path(source).suffix.lower() == ".npz":
+        return _load_archive(Path(source), groups, numeric_target)
     pieces, table = _pieces(source, encoding)
     frame = pd.concat(list(pieces))
     if not len(frame):
@@ -126,7 +148,7 @@ def load_test_set(source: str, like: Dataset, encoding: str | None) -> Dataset:
         encoding=encoding,
     )
     X = typed(found.X, (like.X.dtypes == "float64").tolist()) if table else found.X
-    known = {} if numeric else {spelling(label): label for label in like.y.unique()}
+    known = {} if numeric else {spelling(str(label)): label for label in like.y.unique()}
     return replace(found, X=X, y=found.y.map(lambda label: known.get(spelling(str(label)), label)))
 
 
@@ -134,10 +156,51 @@ def read_batches(
     source: str, features: Sequence[str] | None, encoding: str | None
 ) -> Iterator[Batch]:
     """Read rows to predict, a bounded number at a time."""
+    path = Path(source)
+    if path.is_dir() or path.suffix.lower() in SUFFIXES:
+        files, base = (image_files(path), path) if path.is_dir() else ([path], path.parent)
+        for some in (files[i : i + _IMAGES_AT_ONCE] for i in range(0, len(files), _IMAGES_AT_ONCE)):
+            names = [file.relative_to(base).as_posix() for file in some]
+            yield Batch(
+                [read_image(file) for file in some], pd.DataFrame({"file": names}, dtype=object)
+            )
+        return
+    if path.suffix.lower() == ".npz":
+        (x,) = read_archive(path, "x")
+        for start in range(0, len(x) or 1, 16 * _IMAGES_AT_ONCE):
+            rows = x[start : start + 16 * _IMAGES_AT_ONCE]
+            yield Batch(rows, pd.DataFrame({"row": np.arange(len(rows)) + start}))
+        return
     (pieces, table), decimals = _pieces(source, encoding), Decimals()
     for frame in pieces:
         X = frame if features is None else frame.iloc[:, find_columns(features, frame.columns)]
         yield Batch(decimals.plain(X, table.delimiter) if table else X, frame)
+
+
+def _load_folder(folder: Path, pattern: str | None) -> Dataset:
+    files = image_files(folder)
+    names, is_test = folder_labels(folder, files)
+    groups = name_groups(files, pattern) if pattern else None
+    y, notes = as_labels(pd.Series(names, name="class"))
+    if is_test is not None:
+        notes.append(f"The folder is split: {is_test.sum():,} of its images are for testing.")
+    return Dataset([read_image(file) for file in files], y, groups, notes, is_test)
+
+
+def _load_archive(path: Path, groups: str | None, numeric_target: bool) -> Dataset:
+    x, y = read_archive(path, "xy")
+    if groups:
+        raise InputError(f"{path} has no columns or file names for --groups to use.")
+    if x.ndim < 2 or y.shape not in ((len(x),), (len(x), 1)):
+        raise InputError(
+            f"{path} must hold one y for each row of x, but their shapes are {y.shape} and "
+            f"{x.shape}."
+        )
+    target = pd.Series(
+        y.ravel().astype(float if numeric_target else str if y.dtype.kind == "S" else y.dtype),
+        name="y",
+    )
+    return Dataset(typed(pd.DataFrame(x)) if x.ndim == 2 else x, target)
 
 
 def _pieces(source: str, encoding: str | None) -> tuple[Iterator[pd.DataFrame], Table | None]:
@@ -145,7 +208,8 @@ def _pieces(source: str, encoding: str | None) -> tuple[Iterator[pd.DataFrame], 
         return iter(table := Table(Path(source), encoding)), table
     if source not in BUNDLED:
         raise InputError(
-            f"There is no file {source}, nor a data set of that name: {listing(BUNDLED)}."
+            f"There is no file {source}, nor a data set of that name: "
+            f"{listing([*BUNDLED, *SPLITS])}."
         )
     load, target = BUNDLED[source]
     known = load(as_frame=True)

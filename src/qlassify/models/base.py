@@ -17,12 +17,15 @@ from torch import Tensor, nn
 from qlassify.core.errors import InputError
 from qlassify.core.rows import KINDS, as_rows, kind_of
 from qlassify.core.seeds import seeded
+from qlassify.models.image_encoder import ImageEncoder
 from qlassify.models.settings import resolve
 from qlassify.models.stored import Stored, is_fitted_name
 from qlassify.models.table_encoder import TableEncoder
 from qlassify.models.targets import find_classes, to_labels
 from qlassify.nn.scale import Scale
 from qlassify.training.loop import History, Recipe, Watch, run_in_batches, train
+
+ENCODERS: dict[str, Any] = {"table": TableEncoder, "image": ImageEncoder}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -137,13 +140,13 @@ class Classifier(ClassifierMixin, Stored):
         """The untrained network, for settings `s` and encoded rows of this shape."""
         raise NotImplementedError
 
-    def _recipe(self, s: Any, rows: int) -> Recipe:
-        """How to train on that many rows."""
+    def _recipe(self, s: Any, x: Tensor, y: Tensor) -> Recipe:
+        """How to train on these rows."""
         raise NotImplementedError
 
     def _encoder(self, s: Any, X: Any) -> Any:
         """The unfitted preprocessing."""
-        return TableEncoder()
+        return ENCODERS[kind_of(X)]()
 
     def _fit_encoder(self, X: Any, y: Any, codes: np.ndarray) -> tuple[Any, np.ndarray]:
         """The fitted preprocessing, and the inputs to train the network on."""
@@ -152,8 +155,18 @@ class Classifier(ClassifierMixin, Stored):
 
     def _learn(self, x: Tensor, y: Tensor, watch: Watch) -> tuple[nn.Sequential, History]:
         """The trained network, and its curves."""
-        network = self.build_network().to(x.device)
-        return network, train(network, x, y, self._recipe(self._settings(), len(x)), watch)
+        s, network = self._settings(), self._new_network(x.device)
+        self._prepare(s, network, x)
+        return network, train(network, x, y, self._full_recipe(s, x, y), watch)
+
+    def _prepare(self, s: Any, network: nn.Sequential, x: Tensor) -> None:
+        """Fit whatever in the network is not trained."""
+
+    def _new_network(self, device: torch.device) -> nn.Sequential:
+        return self.build_network().to(device)
+
+    def _full_recipe(self, s: Any, x: Tensor, y: Tensor) -> Recipe:
+        return self._recipe(s, x, y)
 
     # Plumbing.
 

@@ -3,14 +3,38 @@
 from typing import Any
 
 from qlassify.core.errors import check_choice
+from qlassify.models import (
+    classical,
+    convolutional,
+    glase,
+    photonic,
+    photonic_qnn,
+    qubit,
+    udenn,
+    vqc,
+)
 from qlassify.models.base import Classifier
-from qlassify.models.classical import LogisticClassifier, MLPClassifier, SVMClassifier
-from qlassify.models.photonic import PhotonicClassifier
 from qlassify.models.settings import resolve
 
 MODELS: dict[str, type[Classifier]] = {
     model.name: model
-    for model in [PhotonicClassifier, LogisticClassifier, MLPClassifier, SVMClassifier]
+    for model in [
+        photonic.PhotonicClassifier,
+        qubit.QubitClassifier,
+        vqc.VariationalClassifier,
+        photonic_qnn.PhotonicQNN,
+        glase.Glase,
+        udenn.Udenn,
+        convolutional.QCCNN1,
+        convolutional.QCCNN2,
+        convolutional.QCResNet1,
+        convolutional.QCResNet2,
+        classical.LogisticClassifier,
+        classical.MLPClassifier,
+        classical.SVMClassifier,
+        convolutional.CNN,
+        convolutional.ResNet,
+    ]
 }
 
 

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 from torch import Tensor, nn
 
+from qlassify.core.rows import KINDS
 from qlassify.models.base import Classifier
 from qlassify.models.settings import setting
 from qlassify.models.tabular import TableNetwork
@@ -23,6 +24,7 @@ class LogisticClassifier(Classifier, name="logistic"):
 
     C: float | None = setting("Inverse strength of the penalty", 1.0, low=1e-9)
 
+    takes = tuple(KINDS)
     tuned = "C", 10
 
     def _network(self, s: Any, shape: tuple[int, ...], classes: int) -> nn.Sequential:
@@ -45,6 +47,8 @@ class MLPClassifier(TableNetwork, name="mlp"):
 
     hidden: int | None = setting("Hidden units", 64, low=1, high=2**16, paper=8)
     dropout: float | None = setting("Share of hidden units dropped in training", 0.1, high=0.99)
+
+    takes = tuple(KINDS)
 
     def _network(self, s: Any, shape: tuple[int, ...], classes: int) -> nn.Sequential:
         return nn.Sequential(
@@ -103,6 +107,7 @@ class SVMClassifier(Classifier, name="svm"):
         "Kernel sharpness, over the features' total variance", 1.0, low=1e-9
     )
 
+    takes = tuple(KINDS)
     tuned = "C", 5
 
     def _network(self, s: Any, shape: tuple[int, ...], classes: int) -> nn.Sequential:

@@ -7,9 +7,8 @@ from typing import Any
 from torch import nn
 
 from qlassify import photonic
-from qlassify.core.errors import InputError
 from qlassify.models.heads import LogProbabilities, linear_head
-from qlassify.models.quantum import QuantumClassifier
+from qlassify.models.quantum import QuantumClassifier, feature_groups
 from qlassify.models.settings import AUTO, setting
 from qlassify.models.tabular import TableNetwork
 from qlassify.nn.grouping import LexGrouping, ModGrouping
@@ -17,7 +16,6 @@ from qlassify.nn.scale import Scale
 from qlassify.photonic.fock import space_size
 
 _GROUPINGS = {"lexicographic": LexGrouping, "modular": ModGrouping}
-MOST_WEIGHTS = 200_000  # in the circuit of a model
 
 
 def spread_photons(modes: int, photons: int) -> list[int]:
@@ -33,15 +31,8 @@ def interleaved_circuit(
 
     No feature shares a phase with another, and one mode is left as the phase reference.
     """
-    groups = math.ceil(features / (modes - 1))
-    if (weights := (groups * uploads + 1) * modes * (modes - 1)) > MOST_WEIGHTS:
-        raise InputError(
-            f"The circuit would have {weights:,} weights, over the limit of {MOST_WEIGHTS:,}; "
-            "use fewer features, modes or uploads."
-        )
     circuit = photonic.Circuit(modes).mesh()
-    for group in list(range(groups)) * uploads:
-        columns = range(features * group // groups, features * (group + 1) // groups)
+    for columns in feature_groups(features, modes - 1, uploads, modes * (modes - 1)):
         circuit.encode(columns, on=range(first, modes)).mesh()
     return circuit
 

@@ -1,19 +1,38 @@
 """What quantum classifiers share: shots, and the controls that test whether the circuit helps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from torch import nn
+from torch import Tensor, nn
 
+from qlassify.core.errors import InputError
 from qlassify.core.layer import BaseLayer
 from qlassify.models.base import Classifier, count_parameters
 from qlassify.models.settings import setting
+from qlassify.training.alternate import Alternation
+from qlassify.training.loop import Recipe
 
 CONTROLS = {
     "classical": "a classical layer of like size in place of the circuit",
     "frozen": "the circuit frozen at random values",
+    "no-quantum": "the circuit with no entangling gates, or with fully distinguishable photons",
 }
+_BLACK_BOX = ("spsa", "cmaes")
+MOST_WEIGHTS = 200_000  # in the circuit of a model
+
+
+def feature_groups(features: int, room: int, uploads: int, weights_between: int) -> list[range]:
+    """Near-equal groups of at most `room` columns, to encode one after another."""
+    groups = math.ceil(features / room)
+    if (weights := (groups * uploads + 1) * weights_between) > MOST_WEIGHTS:
+        raise InputError(
+            f"The circuit would have {weights:,} weights, over the limit of {MOST_WEIGHTS:,}; "
+            "use fewer features or a smaller circuit."
+        )
+    return uploads * [
+        range(features * i // groups, features * (i + 1) // groups) for i in range(groups)
+    ]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -21,21 +40,29 @@ class QuantumClassifier(Classifier):
     """A classifier whose network holds a quantum layer."""
 
     shots: int | None = setting("Samples a row; 0 gives exact values", 0, high=10**12)
-    gradient: str | None = setting("The circuit's gradient", "exact", choices=("exact", "shift"))
+    gradient: str | None = setting(
+        "How the circuit learns", "exact", choices=("exact", "shift", *_BLACK_BOX)
+    )
     control: str | None = setting(
         "A control in place of the model", "none", choices=("none", *CONTROLS)
     )
 
-    controls: ClassVar[tuple[str, ...]] = ("classical", "frozen")
+    controls: ClassVar[tuple[str, ...]] = tuple(CONTROLS)
 
     def build_network(self) -> nn.Sequential:
         s, network = self._settings(), super().build_network()
         if s.control == "classical":
             return self._twin(s, network).to(self.dtype)
-        for layer in network.modules():
+        for name, layer in list(network.named_modules()):
             if isinstance(layer, BaseLayer):
-                layer.shots, layer.gradient = s.shots or None, s.gradient
-                layer.requires_grad_(s.control != "frozen" and len(layer.weight) > 0)
+                if s.control == "no-quantum":
+                    network.set_submodule(name, layer := layer.without_quantum_effects())
+                layer.shots, layer.gradient = (
+                    s.shots or None,
+                    "shift" if s.gradient == "shift" else "exact",
+                )
+                if s.control == "frozen":
+                    layer.requires_grad_(False)
         return network
 
     def _twin(self, s: Any, network: nn.Sequential) -> nn.Sequential:
@@ -44,8 +71,22 @@ class QuantumClassifier(Classifier):
         The whole network is matched, not the circuit alone. A circuit turns few weights into many
         outputs, and a classical layer of that shape would be a bottleneck that is easy to beat.
         """
-        inputs, classes = math.prod(self.encoder_.shape), len(self.classes_)
-        hidden = max(2, round((count_parameters(network) - classes) / (inputs + 1 + classes)))
         return nn.Sequential(
-            nn.Flatten(), nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, classes)
+            nn.Flatten(), *self._like_size(network, math.prod(self.encoder_.shape), nn.Tanh())
         )
+
+    def _like_size(self, network: nn.Module, inputs: int, activation: nn.Module) -> list[nn.Module]:
+        classes = len(self.classes_)
+        hidden = max(2, round((count_parameters(network) - classes) / (inputs + 1 + classes)))
+        return [nn.Linear(inputs, hidden), activation, nn.Linear(hidden, classes)]
+
+    def _alternation(self, s: Any) -> Alternation:
+        """How to train when `gradient` names a black-box method."""
+        return Alternation(s.gradient)
+
+    def _full_recipe(self, s: Any, x: Tensor, y: Tensor) -> Recipe:
+        recipe, alternates = (
+            self._recipe(s, x, y),
+            s.gradient in _BLACK_BOX and s.control != "classical",
+        )
+        return replace(recipe, alternation=self._alternation(s)) if alternates else recipe

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from torch import Tensor
+
 from qlassify.models.base import Classifier
 from qlassify.models.settings import AUTO, setting
-from qlassify.models.table_encoder import TableEncoder
 from qlassify.training.loop import Recipe
 
 _FEWEST_STEPS, _FEWEST_EPOCHS = 400, 20
@@ -31,9 +32,10 @@ class TableNetwork(Classifier):
     )
 
     def _encoder(self, s: Any, X: Any) -> Any:
-        return TableEncoder(scaling=s.scaling)
+        return super()._encoder(s, X).set_params(scaling=s.scaling)
 
-    def _recipe(self, s: Any, rows: int) -> Recipe:
+    def _recipe(self, s: Any, x: Tensor, y: Tensor) -> Recipe:
+        rows = len(x)
         batch = min(max(32, rows // 64), 512) if s.batch_size == AUTO else s.batch_size
         enough = max(_FEWEST_EPOCHS, math.ceil(_FEWEST_STEPS / math.ceil(rows / batch)))
         epochs = enough if s.epochs == AUTO else s.epochs

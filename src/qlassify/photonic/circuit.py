@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from qlassify.core.angles import Angle, Weight, check_angle
+from qlassify.core.angles import Angle, InputMatrix, Weight, check_angle
 from qlassify.core.circuit import BaseCircuit, Part, check_unitary
 from qlassify.core.errors import InputError, check_choice, check_int
 from qlassify.core.limits import check_memory
@@ -76,8 +76,15 @@ class Circuit(BaseCircuit):
         return self._add(Part("permute", modes, matrix=matrix))
 
     def unitary(self, matrix: Any, on: Iterable[int] | None = None) -> Self:
-        """A fixed unitary matrix on the modes `on`, by default on all of them."""
-        modes, matrix = self._lines(on), check_unitary(matrix)
+        """A unitary on the modes `on`, by default on all: fixed, or `ql.InputMatrix(i)`."""
+        modes = self._lines(on)
+        if isinstance(matrix, InputMatrix):
+            if modes != tuple(range(modes[0], modes[0] + len(modes))):
+                raise InputError(
+                    f"An input matrix needs neighbouring modes in order, but got {list(modes)}."
+                )
+            return self._add(Part(f"U{matrix.index}", modes, input_matrix=matrix.index))
+        matrix = check_unitary(matrix)
         if len(matrix) != len(modes):
             raise InputError(
                 f"matrix is {len(matrix)} x {len(matrix)}, but acts on {len(modes)} modes; "

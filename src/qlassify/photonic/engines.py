@@ -11,10 +11,12 @@ from qlassify.core.engine import Gradients
 from qlassify.core.limits import check_memory
 from qlassify.photonic.fock import Basis
 from qlassify.photonic.kernels.columns import Columns
+from qlassify.photonic.kernels.mixture import MixtureKernel
 from qlassify.photonic.kernels.slos import Slos
 from qlassify.photonic.kernels.superposition import Superposition
+from qlassify.photonic.mixture import Mixture
 from qlassify.photonic.plan import Plan
-from qlassify.photonic.reference import ColumnsReference, SlosReference
+from qlassify.photonic.reference import ColumnsReference, MixtureReference, SlosReference
 
 
 class _OnColumns:
@@ -30,21 +32,23 @@ class _OnColumns:
             self._compiled[dtype] = Columns(self.plan, dtype)
         return self._compiled[dtype]
 
+    def output(self, x: np.ndarray, width: int) -> np.ndarray:
+        size = len(x) * (width + 2 * self.plan.modes * len(self.plan.columns)) * x.itemsize
+        check_memory(size, "The output for this batch", "pass fewer rows at a time")
+        return np.empty((len(x), width), x.dtype)
+
+    def unfold(self, planes: np.ndarray) -> np.ndarray:
+        """The planes as [column, mode, real or imaginary, row]."""
+        return planes.reshape(len(self.plan.columns), self.plan.modes, 2, planes.shape[1])
+
 
 class _Distribution(_OnColumns):
     """Probabilities over a basis if `squared`, not renormalised; otherwise amplitudes."""
 
     def __init__(self, plan: Plan, basis: Basis, patterns: np.ndarray, squared: bool) -> None:
         super().__init__(plan)
-        self.basis, self.squared = basis, squared
+        self.squared, self.width = squared, basis.size * (1 if squared else 2)  # in real numbers
         self.amplitudes = SlosReference(basis, patterns)
-
-    def output(self, x: np.ndarray) -> np.ndarray:
-        """An empty output, with a complex number as two real ones."""
-        width = self.basis.size * (1 if self.squared else 2)
-        size = len(x) * (width + 2 * self.plan.modes * len(self.plan.columns)) * x.itemsize
-        check_memory(size, "The output for this batch", "pass fewer rows at a time")
-        return np.empty((len(x), width), x.dtype)
 
     def typed(self, y: np.ndarray) -> np.ndarray:
         return y if self.squared else y.view(np.result_type(y, np.complex64))
@@ -69,7 +73,7 @@ class FockInput(_Distribution):
     def forward(
         self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
     ) -> tuple[np.ndarray, Any]:
-        y = self.output(x)
+        y = self.output(x, self.width)
         planes = self.columns(x.dtype).forward(x, weight)
         return self.typed(y), (planes, self.slos.forward(planes, y, keep))
 
@@ -97,7 +101,7 @@ class AmplitudeInput(_Distribution):
         self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
     ) -> tuple[np.ndarray, Any]:
         assert state is not None
-        y = self.output(x)
+        y = self.output(x, self.width)
         planes = self.columns(x.dtype).forward(x, weight)
         self.walk.run(planes, state.view(x.dtype), y)
         return self.typed(y), planes
@@ -116,18 +120,75 @@ class AmplitudeInput(_Distribution):
         return *self.columns(x.dtype).backward(x, weight, kept, d_planes), d_state
 
 
-class MeanCounts(_OnColumns):
-    """sum_c counts[c] |U[i, c]|^2, which needs no distribution."""
+class NoisyInput(_OnColumns):
+    """The probabilities of a `Mixture`'s output levels, over its gain."""
 
-    def __init__(self, plan: Plan, counts: Sequence[int]) -> None:
+    def __init__(self, plan: Plan, basis: Basis, mixture: Mixture) -> None:
         super().__init__(plan)
-        self.counts = OnDevice(np.array(counts, np.float64))
+        self.width = mixture.width
+        self.kernel, self.steps = MixtureKernel(basis, mixture), MixtureReference(basis, mixture)
+
+    def forward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
+    ) -> tuple[np.ndarray, Any]:
+        y, planes = self.output(x, self.width), self.columns(x.dtype).forward(x, weight)
+        self.kernel.run(planes, y)
+        return y, planes
+
+    def backward(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
+    ) -> Gradients:
+        self.kernel.run(kept, d_y, d_planes := np.zeros_like(kept))
+        return *self.columns(x.dtype).backward(x, weight, kept, d_planes), None
+
+    def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
+        return self.steps(self.matrix(x, weight))
+
+
+class MatrixColumns(_OnColumns):
+    """The columns themselves: complex, (rows, modes, columns)."""
 
     def forward(
         self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
     ) -> tuple[np.ndarray, Any]:
         planes = self.columns(x.dtype).forward(x, weight)
-        parts, counts = self._unfold(planes)
+        parts = np.ascontiguousarray(self.unfold(planes)[..., : len(x)].transpose(3, 1, 0, 2))
+        return parts.view(np.result_type(x, np.complex64))[..., 0], planes
+
+    def backward(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
+    ) -> Gradients:
+        d_planes = np.zeros_like(kept)
+        self.unfold(d_planes)[..., : len(x)] = d_y[..., None].view(x.dtype).transpose(2, 1, 3, 0)
+        return *self.columns(x.dtype).backward(x, weight, kept, d_planes), None
+
+    def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
+        return self.matrix(x, weight)
+
+
+class MeanCounts(_OnColumns):
+    """sum_c counts[c] |U[i, c]|^2, which needs no distribution."""
+
+    def __init__(self, plan: Plan, counts: Sequence[float]) -> None:
+        super().__init__(plan)
+        self.counts = OnDevice(np.array(counts, np.float64))
+        self._by_column = self.counts.arrays[0][:, None, None, None]
+
+    def forward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
+    ) -> tuple[np.ndarray, Any]:
+        planes = self.columns(x.dtype).forward(x, weight)
+        parts, counts = self.unfold(planes), self._by_column.astype(x.dtype)
         means = np.einsum("cipr,cipr->ir", parts * counts, parts)
         return np.ascontiguousarray(means[:, : len(x)].T), planes
 
@@ -139,7 +200,7 @@ class MeanCounts(_OnColumns):
         kept: Any,
         d_y: np.ndarray,
     ) -> Gradients:
-        parts, counts = self._unfold(kept)
+        parts, counts = self.unfold(kept), self._by_column.astype(x.dtype)
         d_means = np.zeros((self.plan.modes, 1, kept.shape[1]), x.dtype)
         d_means[:, 0, : len(x)] = d_y.T
         d_planes = (parts * (2 * counts) * d_means).reshape(kept.shape)
@@ -148,9 +209,3 @@ class MeanCounts(_OnColumns):
     def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
         matrix = self.matrix(x, weight)
         return (matrix.real.square() + matrix.imag.square()) @ self.counts.like(x)[0]
-
-    def _unfold(self, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The planes as [column, mode, real or imaginary, row], and counts that broadcast."""
-        counts = self.counts.arrays[0].astype(planes.dtype)
-        shape = len(counts), self.plan.modes, 2, planes.shape[1]
-        return planes.reshape(shape), counts[:, None, None, None]

@@ -1,11 +1,16 @@
-"""Bring circuits over from Perceval, which is imported only here and only when needed."""
+"""Circuits to and from Perceval, which is imported only when it is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+from torch import Tensor
+
 from qlassify.core.angles import Affine, Angle, Input, Weight
+from qlassify.core.circuit import Part
 from qlassify.core.errors import InputError, check_choice, require
 from qlassify.photonic.circuit import Circuit
+from qlassify.photonic.layer import Layer
 
 _SPLITTER_PHASES = ("phi_tl", "phi_bl", "phi_tr", "phi_br")
 
@@ -54,6 +59,37 @@ def from_perceval(circuit: Any, inputs: Sequence[str] = ()) -> Circuit:
             raise InputError(f"inputs names {name!r}, but the circuit has no free parameters.")
         check_choice("A name in inputs", name, sorted(angles.seen))
     return converted
+
+
+def to_perceval(layer: Layer, row: Tensor | None = None, *, matrices: Sequence[Tensor] = ()) -> Any:
+    """The layer's circuit as a Perceval circuit, at its present weights and one row of inputs."""
+    return as_perceval(layer.bound_parts(row, matrices), len(layer.input_state))
+
+
+def as_perceval(parts: Iterable[Part], modes: int) -> Any:
+    """Components whose angles are numbers or Perceval's parameters, as a Perceval circuit."""
+    perceval = require("perceval", "perceval")
+    circuit = perceval.Circuit(modes)
+    for part in parts:
+        if part.name == "PS":
+            component = perceval.PS(*part.angles)
+        elif part.matrix is None:
+            phases = dict(zip(_SPLITTER_PHASES, part.angles[1:], strict=False))
+            component = getattr(perceval.BS, part.name.removeprefix("BS."))(
+                part.angles[0], **phases
+            )
+        elif part.name == "permute":
+            component = perceval.PERM(abs(part.matrix).argmax(0).tolist())
+        else:
+            component = perceval.Unitary(perceval.Matrix(part.matrix))
+        low, span = min(part.on), range(min(part.on), max(part.on) + 1)
+        order = [mode - low for mode in (*part.on, *(m for m in span if m not in part.on))]
+        if order == sorted(order):
+            circuit.add(low, component)
+        else:  # Perceval joins only neighbours, so the modes move together and back
+            circuit.add(low, perceval.PERM(np.argsort(order).tolist()))
+            circuit.add(low, component).add(low, perceval.PERM(order))
+    return circuit
 
 
 class _Angles:

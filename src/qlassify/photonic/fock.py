@@ -48,12 +48,12 @@ class Basis:
         self.most_per_mode = photons if space == "fock" else 1
         what = f"The {space} space of {photons} photons in {modes} modes"
         # Checked first, since counting every level of an absurd space would itself take long.
-        self._sizes = [self.size]
+        self.sizes = [self.size]
         if self.size < 2**64 and modes * self.most_per_mode < 2**16:
-            self._sizes = [space_size(modes, k, space) for k in range(photons + 1)]
-        self.states = sum(self._sizes)
+            self.sizes = [space_size(modes, k, space) for k in range(photons + 1)]
+        self.states = sum(self.sizes)
         taken = {"fock": 0, "unbunched": 1, "dual_rail": 2}[space]  # modes that a photon closes
-        self.edges = sum(size * (modes - taken * k) for k, size in enumerate(self._sizes[:-1]))
+        self.edges = sum(size * (modes - taken * k) for k, size in enumerate(self.sizes[:-1]))
         needed = 12 * self.edges + 24 * self.states  # the tables, and one row of amplitudes
         check_memory(needed, what, _SMALLER)
         if self.edges >= 2**32 or modes * self.most_per_mode >= 2**16:
@@ -79,7 +79,7 @@ class Basis:
         for k in range(self.photons):
             tails[k + 1, :-1] = np.cumsum(tails[k, self._successor][::-1])[::-1]
         ladder = Ladder(
-            np.cumsum([0, *self._sizes]),
+            np.cumsum([0, *self.sizes]),
             np.zeros(self.states + 1, np.uint32),
             *(np.empty(self.edges, dtype) for dtype in 2 * [np.uint32, np.uint16]),
         )
@@ -90,17 +90,24 @@ class Basis:
     @cached_property
     def patterns(self) -> np.ndarray:
         """The sorted modes of each pattern's photons: (size, photons)."""
-        patterns = np.empty((self.size, self.photons), np.int64)
-        fill_patterns(self._successor, patterns)
-        return patterns
+        return self._patterns_at(self.photons)
 
     @cached_property
     def occupations(self) -> np.ndarray:
         """The photons in each mode, for each pattern: (size, modes)."""
-        counts = np.zeros((self.size, self.modes), np.min_scalar_type(self.photons))
-        for column in self.patterns.T:
-            counts[np.arange(self.size), column] += 1
+        return self.occupations_at(self.photons)
+
+    def occupations_at(self, level: int) -> np.ndarray:
+        """The same for the patterns of `level` photons."""
+        counts = np.zeros((self.sizes[level], self.modes), np.min_scalar_type(self.photons))
+        for column in self._patterns_at(level).T:
+            counts[np.arange(len(counts)), column] += 1
         return counts
+
+    def _patterns_at(self, level: int) -> np.ndarray:
+        patterns = np.empty((self.sizes[level], level), np.int64)
+        fill_patterns(self._successor, patterns)
+        return patterns
 
 
 _in_use: WeakValueDictionary[tuple[int, int, Space], Basis] = WeakValueDictionary()
@@ -120,5 +127,10 @@ def outcomes(modes: int, photons: int, space: Space = "fock") -> list[tuple[int,
     """
     check_choice("space", space, SPACES)
     found = basis(check_int("modes", modes, 1), check_int("photons", photons), space)
-    check_memory(found.size * (120 + 17 * modes + 8 * photons), "The list of outcomes", _SMALLER)
-    return list(map(tuple, found.occupations.tolist()))
+    return as_tuples(found.occupations)
+
+
+def as_tuples(patterns: np.ndarray) -> list[tuple[int, ...]]:
+    """The rows as tuples."""
+    check_memory(120 * len(patterns) + 16 * patterns.size, "The list of outcomes", _SMALLER)
+    return list(map(tuple, patterns.tolist()))

@@ -1,14 +1,21 @@
 """A photonic circuit as a PyTorch module."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Self
 
 import torch
+from torch import Tensor
 
+from qlassify.core.circuit import flatten, matrix_sizes
 from qlassify.core.errors import InputError, check_int, check_type
 from qlassify.core.layer import BaseLayer, Gradient
 from qlassify.core.shift import Spectrum
 from qlassify.photonic.circuit import Circuit
-from qlassify.photonic.fock import outcomes, space_size
+from qlassify.photonic.detection import Detection
+from qlassify.photonic.fock import as_tuples, outcomes, space_size
+from qlassify.photonic.noise import Noise
 from qlassify.photonic.plan import spectra
 from qlassify.photonic.readouts import Amplitudes, MeanPhotons, Probabilities, Readout
 from qlassify.photonic.simulator import PhotonicSimulator
@@ -26,6 +33,8 @@ class Layer(BaseLayer[Circuit]):
             states, call `layer(x, state=amplitudes)`, with the amplitudes in the order of
             `photonic.outcomes(modes, photons)` or of `layer.outcomes`.
         readout: `Probabilities(space)`, `MeanPhotons()` or `Amplitudes()`.
+        noise: The source's flaws, loss and phase errors. Exact and differentiable.
+        detection: The detectors, and which events are kept.
         shots: Sample this many kept events a row, instead of returning exact values.
         gradient: "exact", or "shift" for the gradient that hardware would measure.
         dtype: The precision of the weights, by default PyTorch's.
@@ -43,20 +52,90 @@ class Layer(BaseLayer[Circuit]):
         input_state: Iterable[int],
         readout: Readout = Probabilities(),  # noqa: B008
         *,
+        noise: Noise | None = None,
+        detection: Detection | None = None,
         shots: int | None = None,
         gradient: Gradient = "exact",
         dtype: torch.dtype | None = None,
     ) -> None:
         check_type("circuit", circuit, Circuit, "a photonic.Circuit, as from_perceval gives")
         check_type("readout", readout, Readout, "one of qlassify.photonic's readouts")
+        noise = check_type("noise", Noise() if noise is None else noise, Noise, "a photonic.Noise")
+        detection = Detection() if detection is None else detection
+        self._detection = copy.deepcopy(
+            check_type("detection", detection, Detection, "a photonic.Detection")
+        )
+        if isinstance(readout, Amplitudes) and (noise.acts_on_photons or detection != Detection()):
+            raise InputError(
+                "A noisy source or detectors leave no amplitudes; read Probabilities() instead."
+            )
+        if noise.acts_on_phases:
+            _check_phase_noise(circuit)
         occupation = _check_occupation(input_state, circuit.width)
         super().__init__(circuit, dtype)
-        self.simulator = PhotonicSimulator(tuple(circuit.parts), self._angles, occupation, readout)
-        self.backend = self.simulator
-        means = isinstance(readout, MeanPhotons)
-        self.n_outputs = circuit.width if means else self.simulator.basis.size
-        self.row_size = max(self.n_outputs, circuit.width * sum(occupation))
+        self._matrix_sizes = matrix_sizes(circuit.parts)
+        readings = detection.on(circuit.width)
+        self.simulator = PhotonicSimulator(
+            tuple(circuit.parts), self._angles, occupation, readout, noise, readings
+        )
+        self.backend, events = self.simulator, self.simulator.events
+        self.row_size = circuit.width * sum(occupation) + 2 * sum(
+            size**2 for size in self._matrix_sizes
+        )
+        if isinstance(readout, MeanPhotons):
+            self.n_outputs = len(readings.merge) or circuit.width
+        else:
+            self.n_outputs, self.row_size = events.size, self.row_size + events.simulated
         self.shots, self.gradient = shots, gradient
+
+    def sample(
+        self,
+        x: Tensor | None = None,
+        shots: int = 1,
+        *,
+        matrices: Sequence[Tensor] = (),
+        select: bool = True,
+    ) -> Tensor:
+        """Single events, as the count in each mode: `(..., shots, modes)`.
+
+        It is exact, and holds no distribution, so it works in spaces of any size.
+
+        Args:
+            x, matrices: As for a call.
+            shots: The number of events a row.
+            select: Try until that many are kept. Otherwise give every attempt, kept or not.
+        """
+        with torch.no_grad():
+            shape, rows, weight, _ = self._rows(x, None, matrices)
+            counts, _ = self.simulator.sample(rows, weight, check_int("shots", shots, 1), select)
+        counts = self.simulator.readings.merged(counts)
+        return (
+            torch.from_numpy(counts).to(rows.device, torch.int16).reshape(*shape, *counts.shape[1:])
+        )
+
+    def without_quantum_effects(self) -> Self:
+        """Fully distinguishable photons."""
+        layer = type(self)(
+            self._circuit,
+            self.input_state,
+            self.readout,
+            noise=replace(self.noise, indistinguishability=0.0, g2_distinguishable=True),
+            detection=self._detection,
+            shots=self.shots,
+            gradient=self.gradient,
+        )
+        layer.weight = self.weight
+        return layer
+
+    @property
+    def noise(self) -> Noise:
+        """The noise that it is simulated with."""
+        return self.simulator.noise
+
+    @property
+    def detection(self) -> Detection:
+        """Its detectors, and what it keeps."""
+        return copy.deepcopy(self._detection)
 
     @property
     def input_state(self) -> tuple[int, ...]:
@@ -71,8 +150,9 @@ class Layer(BaseLayer[Circuit]):
     @property
     def outcomes(self) -> list[tuple[int, ...]]:
         """The occupation tuple of each column; for mean counts, a 1 marks the column's mode."""
-        photons = 1 if isinstance(self.readout, MeanPhotons) else sum(self.input_state)
-        return outcomes(len(self.input_state), photons, self.simulator.space)
+        if isinstance(self.readout, MeanPhotons):
+            return outcomes(self.n_outputs, 1)
+        return as_tuples(self.simulator.events.outcomes)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, input_state={list(self.input_state)}, {self.readout}"
@@ -82,17 +162,28 @@ class Layer(BaseLayer[Circuit]):
             raise InputError(f"Amplitudes cannot be measured, so they do not work with {option}.")
 
     def _spectra(self) -> list[Spectrum]:
-        return spectra(self._circuit.parts, sum(self.input_state))
+        return spectra(self._circuit.parts, self.simulator.events.most)
 
     def _check_state_width(self, width: int) -> None:
         modes, photons = len(self.input_state), sum(self.input_state)
-        sizes = {s: space_size(modes, photons, s) for s in ("fock", self.simulator.space)}
+        sizes = {s: space_size(modes, photons, s) for s in ("fock", self.simulator.events.space)}
         if width not in sizes.values():
             allowed = " or ".join(f"{size} ({space})" for space, size in sizes.items())
             raise InputError(
                 f"A state of {photons} photons in {modes} modes has {allowed} amplitudes, "
                 f"but state has {width}."
             )
+
+
+def _check_phase_noise(circuit: Circuit) -> None:
+    """It acts on phase shifters, so it must not be asked of parts that hide theirs."""
+    parts = list(flatten(circuit.parts))
+    hidden = [p.name for p in parts if p.name.startswith("U") or len(p.angles) > 1]
+    if hidden or not any(part.name == "PS" for part in parts):
+        what = f"the phases inside its {hidden[0]}" if hidden else "a circuit that has none"
+        raise InputError(
+            f"Phase noise acts on phase shifters, not on {what}; build it from bs and ps."
+        )
 
 
 def _check_occupation(input_state: Iterable[int], modes: int) -> tuple[int, ...]:

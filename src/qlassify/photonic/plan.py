@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from qlassify.core.angles import FIXED, INPUT, AngleTable
-from qlassify.core.circuit import Part, flatten
+from qlassify.core.circuit import Part, flatten, matrix_sizes
 from qlassify.core.shift import Spectrum
 from qlassify.photonic.circuit import SPLITTERS
 
-# An operation is (gate, mode, mode). These two stand in for an index into `Plan.gates`.
+# An operation is (gate, mode, mode). These stand in for an index into `Plan.gates`.
 PHASE = -1
 MATRIX = -2  # followed by the number of a segment
+ROW_MATRIX = -3  # followed by its first and last mode; its `source` counts back from the row's end
 
 _SPLITTER_GATES = {f"BS.{name}": gate for gate, name in enumerate(SPLITTERS)}
 
@@ -60,7 +61,7 @@ class _Op(NamedTuple):
 
 
 def compile_plan(
-    modes: int, parts: Iterable[Part], angles: AngleTable, columns: Sequence[int]
+    modes: int, parts: Iterable[Part], angles: AngleTable, columns: Sequence[int] | np.ndarray
 ) -> Plan:
     """Plan the circuit made of `parts`, whose angles are read as `angles` says."""
     gates = [np.array(pair, complex) for pair in SPLITTERS.values()]
@@ -109,9 +110,13 @@ def _operations(
 ) -> Iterator[_Op]:
     columns = angles.kind, angles.index, angles.scale, angles.offset
     rows = zip(*(column.tolist() for column in columns), strict=True)
+    sizes = matrix_sizes(parts)
     for part in flatten(parts):
         own = [next(rows) for _ in part.angles]
-        if part.matrix is not None:
+        if part.input_matrix is not None:
+            back = sum(size**2 for size in sizes[part.input_matrix :])
+            yield _Op(ROW_MATRIX, part.on[0], part.on[-1], INPUT, -2 * back)
+        elif part.matrix is not None:
             yield from _rotations(part.matrix, part.on, gates)
         elif part.name == "PS":
             yield _Op(PHASE, part.on[0], part.on[0], *own[0])

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from qlassify.core.devices import OnDevice
 from qlassify.photonic.fock import Basis
+from qlassify.photonic.mixture import GROW, SPREAD, SQUARE, Mixture
 from qlassify.photonic.plan import MATRIX, PHASE, Plan
 
 
@@ -32,11 +33,11 @@ class ColumnsReference:
 
     @cached_property
     def _steps(self) -> list[_Moments | int]:
-        """The per-row operations: moments, and between them the numbers of segments."""
+        """The per-row operations: moments, and between them the positions of matrices."""
         steps: list[_Moments | int] = []
         ops, start = self.plan.ops, self.plan.segments[-1].stop
-        for i in np.flatnonzero(ops[:, 0] == MATRIX).tolist():
-            steps += [self._schedule(start, i), int(ops[i, 1])]
+        for i in np.flatnonzero(ops[:, 0] <= MATRIX).tolist():
+            steps += [self._schedule(start, i), i]
             start = i + 1
         return [*steps, self._schedule(start, len(ops))]
 
@@ -76,46 +77,102 @@ class ColumnsReference:
         no_row = x.new_zeros(1, x.shape[1])
         state = self._run(self._segments[0], identity[..., self.plan.columns], no_row, weight)
         for step in self._steps:
-            if isinstance(step, int):
-                state = self._run(self._segments[step], identity, no_row, weight) @ state
-            else:
+            if not isinstance(step, int):
                 state = self._run(step, state, x, weight)
+                continue
+            gate, a, b = self.plan.ops[step].tolist()
+            if gate == MATRIX:
+                state = self._run(self._segments[a], identity, no_row, weight) @ state
+            else:
+                size, state = b + 1 - a, state.expand(len(x), -1, -1)
+                numbers = x[:, int(self.plan.angles.index[step]) :][:, : 2 * size**2]
+                matrix = torch.complex(numbers[:, ::2], numbers[:, 1::2]).unflatten(1, (size, size))
+                state = torch.cat(
+                    [state[:, :a], matrix @ state[:, a : b + 1], state[:, b + 1 :]], dim=1
+                )
         return state.expand(len(x), -1, -1)
 
 
-class SlosReference:
+class _Levels:
+    """Adds a photon to polynomials over one level of a ladder."""
+
+    def __init__(self, basis: Basis) -> None:
+        self.basis = basis
+
+    @cached_property
+    def _edges(self) -> list[OnDevice]:
+        ladder, tables = self.basis.ladder, []
+        for k in range(self.basis.photons):
+            first, middle, last = ladder.levels[k : k + 3]
+            edges = slice(ladder.starts[middle], ladder.starts[last])
+            count, mode = np.divmod(ladder.child_entries[edges].astype(np.int64), self.basis.modes)
+            by_parent = (table.reshape(middle - first, -1) for table in (mode, np.sqrt(count + 1)))
+            tables.append(OnDevice(ladder.children[edges].astype(np.int64) - middle, *by_parent))
+        return tables
+
+    def add_photon(self, level: int, state: Tensor, photon: Tensor) -> Tensor:
+        """`photon` is (..., modes): complex amplitudes, or a distinguishable one's probabilities."""
+        child, mode, root = self._edges[level].like(photon)
+        terms = state[..., None] * photon[..., mode]
+        terms = (terms * root if photon.is_complex() else terms).flatten(-2)
+        return terms.new_zeros(*terms.shape[:-1], self.basis.sizes[level + 1]).index_add(
+            -1, child, terms
+        )
+
+
+class SlosReference(_Levels):
     """Amplitudes over `basis`, for amplitudes over input `patterns` of columns.
 
     It climbs the tree of the patterns' common beginnings from its leaves, a level at a time.
     """
 
     def __init__(self, basis: Basis, patterns: np.ndarray) -> None:
-        self.basis, self.patterns = basis, patterns
+        super().__init__(basis)
+        self.patterns = patterns
 
     @cached_property
-    def _levels(self) -> list[OnDevice]:
-        ladder, modes, nodes, tables = self.basis.ladder, self.basis.modes, self.patterns, []
-        for k in range(self.basis.photons):
-            first, middle, last = ladder.levels[k : k + 3]
-            edges = slice(ladder.starts[middle], ladder.starts[last])
-            child = ladder.children[edges].astype(np.int64) - middle
-            count, mode = np.divmod(ladder.child_entries[edges].astype(np.int64), modes)
+    def _branches(self) -> list[OnDevice]:
+        nodes, tables = self.patterns, []
+        while nodes.shape[1]:
             column = nodes[:, -1]
-            norm = (nodes == column[:, None]).sum(1) ** -0.5
             opens = np.r_[True, (nodes[1:, :-1] != nodes[:-1, :-1]).any(1)]
-            by_parent = (table.reshape(middle - first, -1) for table in (mode, np.sqrt(count + 1)))
-            tables.append(OnDevice(child, *by_parent, column, norm, opens.cumsum() - 1))
+            tables.append(
+                OnDevice(column, (nodes == column[:, None]).sum(1) ** -0.5, opens.cumsum() - 1)
+            )
             nodes = nodes[opens, :-1]
         return tables
 
     def __call__(self, matrix: Tensor, amplitudes: Tensor) -> Tensor:
-        state, sizes = amplitudes[..., None], np.diff(self.basis.ladder.levels)
-        for tables, size in zip(self._levels, sizes[1:], strict=True):
-            child, mode, root, column, norm, parent = tables.like(matrix)
-            photon = (matrix[..., column] * norm).transpose(1, 2)
-            terms = (state[..., None] * photon[..., mode] * root).flatten(2)
-            state = terms.new_zeros(*terms.shape[:2], size).index_add(2, child, terms)
-            parents = int(tables.arrays[-1][-1]) + 1
-            if parents < state.shape[1]:
-                state = state.new_zeros(len(state), parents, size).index_add(1, parent, state)
+        state = amplitudes[..., None]
+        for level, tables in enumerate(self._branches):
+            column, norm, parent = tables.like(matrix)
+            state = self.add_photon(level, state, (matrix[..., column] * norm).mT)
+            if (parents := int(tables.arrays[-1][-1]) + 1) < state.shape[1]:
+                state = state.new_zeros(len(state), parents, state.shape[2]).index_add(
+                    1, parent, state
+                )
         return state[:, 0]
+
+
+class MixtureReference(_Levels):
+    """Runs a `Mixture`: (rows, modes, columns) -> (rows, patterns)."""
+
+    def __init__(self, basis: Basis, mixture: Mixture) -> None:
+        super().__init__(basis)
+        self.mixture = mixture
+
+    def __call__(self, matrix: Tensor) -> Tensor:
+        memory = {0: matrix.new_ones(len(matrix), 1)}
+        chances = matrix.real.square() + matrix.imag.square()
+        for kind, level, column, source, target, weight in self.mixture.steps:
+            value = memory[source]
+            if kind in (GROW, SPREAD):
+                value = self.add_photon(
+                    level, value, (matrix if kind == GROW else chances)[..., column]
+                )
+            elif kind == SQUARE:
+                value = value.real.square() + value.imag.square()
+            memory[target] = weight * value + memory[target] if target in memory else weight * value
+        return torch.cat(
+            [memory[at] for at in sorted(memory) if 0 < at < 2 + self.mixture.width], dim=1
+        )

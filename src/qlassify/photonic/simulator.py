@@ -1,120 +1,277 @@
-"""The back end that simulates a circuit with one input state and one readout."""
+"""The back end that simulates a circuit with one input state, noise, detection and readout."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from qlassify.core.angles import AngleTable
-from qlassify.core.backend import Measurement
-from qlassify.core.circuit import Part
+from qlassify.core.backend import Measurement, in_pieces
+from qlassify.core.circuit import flatten
 from qlassify.core.devices import OnDevice
 from qlassify.core.engine import Engine, evaluate
-from qlassify.core.selection import Conditional, acceptance_of, conditional
+from qlassify.core.errors import InputError
+from qlassify.core.selection import Conditional, Mapped, acceptance_of, conditional
 from qlassify.core.shots import sample_acceptance, sample_frequencies
-from qlassify.photonic.engines import AmplitudeInput, FockInput, MeanCounts
-from qlassify.photonic.fock import Basis, Space, basis
+from qlassify.core.simulator import BaseSimulator
+from qlassify.photonic import selected_means
+from qlassify.photonic.detection import Readings
+from qlassify.photonic.engines import (
+    AmplitudeInput,
+    FockInput,
+    MatrixColumns,
+    MeanCounts,
+    NoisyInput,
+)
+from qlassify.photonic.events import Events
+from qlassify.photonic.fock import basis, space_size
+from qlassify.photonic.mixture import Mixture
+from qlassify.photonic.noise import Noise
 from qlassify.photonic.plan import Plan, compile_plan
 from qlassify.photonic.readouts import Amplitudes, MeanPhotons, Probabilities, Readout
+from qlassify.photonic.sampling import Sampler
 
-_NUMBERS_AT_ONCE = 2**24  # bounds the distribution that is held while sampling
+_LARGEST_TO_SAMPLE = 200_000  # patterns; above it, mean counts come from single events
 
 
 @dataclass(frozen=True, eq=False)
-class PhotonicSimulator:
-    """Engines and tables are built when first needed, and are never pickled."""
+class PhotonicSimulator(BaseSimulator):
+    """Takes the cheapest exact route: a closed form where one exists, else the distribution."""
 
-    parts: tuple[Part, ...]
-    angles: AngleTable
     occupation: tuple[int, ...]
     readout: Readout
+    noise: Noise
+    readings: Readings
     _by_width: dict[int, Engine] = field(default_factory=dict, init=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, f.name) for f in fields(self) if f.init)
-
-    @property
-    def space(self) -> Space:
-        """The patterns that count as an event."""
-        return self.readout.space if isinstance(self.readout, Probabilities) else "fock"
-
     @cached_property
-    def basis(self) -> Basis:
-        """The patterns of `space`."""
-        return basis(len(self.occupation), sum(self.occupation), self.space)
-
-    def rebind(self, angles: AngleTable) -> Self:
-        return replace(self, angles=angles)
+    def events(self) -> Events:
+        """What counts as an event, and its column."""
+        space = self.readout.space if isinstance(self.readout, Probabilities) else "fock"
+        return Events(len(self.occupation), sum(self.occupation), space, self.noise, self.readings)
 
     def exact(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
-        if state is None:
+        if self._steady:
+            return self._steady.exact(*self._drawn(x, weight), state)
+        if state is None and self._readout_engine:
             return evaluate(self._readout_engine, x, weight, None)
-        engine = self._distribution(state)
-        y = evaluate(engine if self.space == "fock" else Conditional(engine), x, weight, state)
-        return self._reduce(y)
+        if state is None and self._selected_means:
+            return self._closed_form(x, weight).values
+        return self.reduce(evaluate(self._conditional(state), x, weight, state))
 
     def acceptance(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
-        if self.space == "fock":
+        if self._steady:
+            return self._steady.acceptance(*self._drawn(x, weight), state)
+        if not self.events.discards:
             return x.new_ones(len(x))
-        return acceptance_of(evaluate(self._distribution(state), x, weight, state))
+        if state is None and self._selected_means:
+            return self._closed_form(x, weight).acceptance
+        return acceptance_of(evaluate(self._distribution(state), x, weight, state)) * self._gain
 
     def measure(
         self, x: Tensor, weight: Tensor, state: Tensor | None, shots: int | None
     ) -> Measurement:
-        if shots is None and self.space == "fock":
+        if self._steady:
+            return self._steady.measure(*self._drawn(x, weight), state, shots)
+        if shots is None and not self.events.discards:
             return Measurement(self.exact(x, weight, state), x.new_ones(len(x)))
-        step = max(1, _NUMBERS_AT_ONCE // self.basis.size)
-        if len(x) > step:
-            pieces = [
-                self.measure(
-                    x[i : i + step], weight, state if state is None else state[i : i + step], shots
-                )
-                for i in range(0, len(x), step)
-            ]
-            return Measurement(*(torch.cat(piece) for piece in zip(*pieces, strict=True)))
-        p, acceptance = evaluate(self._distribution(state), x, weight, state), x.new_ones(len(x))
-        if self.space != "fock":
-            acceptance = acceptance_of(p)
-            p = conditional(p, acceptance)
-            acceptance = acceptance if shots is None else sample_acceptance(acceptance, shots)
+        if shots is None and state is None and self._selected_means:
+            return self._closed_form(x, weight)
+        patterns = space_size(len(self.occupation), self.events.most, "fock")
+        if (
+            shots
+            and state is None
+            and isinstance(self.readout, MeanPhotons)
+            and patterns > _LARGEST_TO_SAMPLE
+        ):
+            return in_pieces(
+                lambda x, _: self._sampled_means(x, weight, shots),
+                x,
+                None,
+                shots * len(self.occupation),
+            )
+
+        def piece(x: Tensor, state: Tensor | None) -> Measurement:
+            p, acceptance = (
+                evaluate(self._distribution(state), x, weight, state),
+                x.new_ones(len(x)),
+            )
+            if self.events.discards:
+                p, acceptance = conditional(p, kept := acceptance_of(p)), kept * self._gain
+                acceptance = acceptance if shots is None else sample_acceptance(acceptance, shots)
+            return Measurement(
+                self.reduce(p if shots is None else sample_frequencies(p, shots)), acceptance
+            )
+
+        return in_pieces(piece, x, state, self.events.simulated)
+
+    def sample(
+        self, x: Tensor, weight: Tensor, shots: int, select: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Single patterns of counts, (rows, shots, modes), and each row's number of attempts."""
+        if self._steady:
+            return self._steady.sample(*self._drawn(x, weight), shots, select)
+        columns = self.columns(x, weight).contiguous().numpy(force=True)
+        sampler = Sampler(self.events, self._counts)
+        if select:
+            return sampler.kept(columns, shots)
+        return sampler.attempts(columns, shots), np.full(len(x), shots)
+
+    def columns(self, x: Tensor, weight: Tensor) -> Tensor:
+        """The occupied columns of each row's matrix: (rows, modes, columns)."""
+        return evaluate(self._columns_engine, x, weight, None)
+
+    def reduce(self, y: Tensor) -> Tensor:
+        """From a distribution over the outcomes to the readout."""
+        return y @ self._outcomes.like(y)[0] if isinstance(self.readout, MeanPhotons) else y
+
+    def _sampled_means(self, x: Tensor, weight: Tensor, shots: int) -> Measurement:
+        counts, attempts = self.sample(x, weight, shots, True)
         return Measurement(
-            self._reduce(p if shots is None else sample_frequencies(p, shots)), acceptance
+            x.new_tensor(self.readings.merged(counts).mean(1)), x.new_tensor(shots / attempts)
         )
 
-    def _reduce(self, y: Tensor) -> Tensor:
-        """From a distribution over patterns to the readout."""
-        return y @ self._occupations.like(y)[0] if isinstance(self.readout, MeanPhotons) else y
+    def _closed_form(self, x: Tensor, weight: Tensor) -> Measurement:
+        assert self._selected_means
+        means, acceptance = self._selected_means(self.columns(x, weight))
+        survival = self.noise.brightness * self.noise.transmittance
+        return Measurement(means, acceptance * survival**self.events.photons)
+
+    # Phase noise: every phase becomes an input, with its error, of a simulator that has none.
 
     @cached_property
-    def _occupations(self) -> OnDevice:
-        return OnDevice(self.basis.occupations.astype(np.float32))
+    def _varying(self) -> tuple[np.ndarray, OnDevice]:
+        """The angles that are free or on a phase shifter, and which of them are the latter."""
+        shifters = np.array(
+            [part.name == "PS" for part in flatten(self.parts) for _ in part.angles], bool
+        )
+        positions = np.union1d(self.angles.free, np.flatnonzero(shifters))
+        return positions, OnDevice(shifters[positions].astype(float))
 
     @cached_property
-    def _readout_engine(self) -> Engine:
-        if isinstance(self.readout, MeanPhotons):
-            return MeanCounts(self._plan, [count for count in self.occupation if count])
-        engine = self._distribution(None)
-        return engine if self.space == "fock" else Conditional(engine)
+    def _steady(self) -> "PhotonicSimulator | None":
+        if not self.noise.acts_on_phases:
+            return None
+        noise = replace(self.noise, phase_error=0.0, phase_imprecision=0.0)
+        return replace(self, noise=noise, angles=self.angles.unbound(self._varying[0]))
+
+    def _drawn(self, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+        angles, step = (
+            self.angles.resolve(self._varying[0], x, weight),
+            self.noise.phase_imprecision,
+        )
+        set_to = angles.detach()
+        if self.noise.phase_error:
+            set_to = set_to + self.noise.phase_error * (2 * torch.rand_like(set_to) - 1)
+        set_to = step * (set_to / step).round() if step else set_to
+        angles = angles + (set_to - angles.detach()) * self._varying[1].like(x)[0]
+        return torch.cat([angles, x[:, self.angles.n_inputs :]], dim=1), weight[:0].detach()
+
+    # Engines.
+
+    @cached_property
+    def _counts(self) -> list[int]:
+        return [count for count in self.occupation if count]
 
     @cached_property
     def _plan(self) -> Plan:
-        occupied = [mode for mode, count in enumerate(self.occupation) if count]
-        return compile_plan(len(self.occupation), self.parts, self.angles, occupied)
+        return compile_plan(
+            len(self.occupation), self.parts, self.angles, np.flatnonzero(self.occupation)
+        )
+
+    @cached_property
+    def _outcomes(self) -> OnDevice:
+        return OnDevice(self.events.outcomes.astype(np.float32))
+
+    @cached_property
+    def _columns_engine(self) -> Engine:
+        return MatrixColumns(self._plan)
+
+    @cached_property
+    def _readout_engine(self) -> Engine | None:
+        """One that gives the readout directly, for the layer's own input state."""
+        if not isinstance(self.readout, MeanPhotons):
+            return self._conditional(None)
+        lossless_filter = (
+            not self.readings.totals
+            and self.readings.fewest <= self.events.photons * (not self.noise.loses_photons)
+        )
+        if not (self.readings.resolves and lossless_filter) or self.readings.merge:
+            return None
+        arrivals = self.noise.arrivals()
+        mean = (np.add.outer(range(3), range(3)) * arrivals).sum()
+        return MeanCounts(self._plan, [mean * count for count in self._counts])
+
+    @cached_property
+    def _selected_means(self) -> selected_means.SelectedMeans | None:
+        """The closed form, if the only rule is that all photons are found in some set of modes."""
+        photons, readings = self.events.photons, self.readings
+        applies = isinstance(self.readout, MeanPhotons) and readings.resolves and not readings.merge
+        applies &= (
+            not self.noise.g2 and max(self._counts) == 1 and photons <= selected_means.MOST_PHOTONS
+        )
+        if (
+            not applies
+            or self.events.fewest < photons
+            or any(0 < n < photons for _, n in readings.totals)
+        ):
+            return None
+        kept = [
+            m
+            for m in range(len(self.occupation))
+            if all((m in modes) == (n > 0) for modes, n in readings.totals)
+        ]
+        return selected_means.SelectedMeans(
+            len(self.occupation), kept, photons, self.noise.indistinguishability
+        )
+
+    @cached_property
+    def _mixture(self) -> Mixture | None:
+        """None if every event comes from the requested photons, all good."""
+        if (
+            self.noise.indistinguishability == 1
+            and self.events.fewest == self.events.most
+            and not self.noise.g2
+        ):
+            return None
+        return Mixture(self.noise, self._counts, self.events.basis.sizes, self.events.fewest)
+
+    @cached_property
+    def _gain(self) -> float:
+        """The factor that the distribution's engine leaves out."""
+        survival = self.noise.brightness * self.noise.transmittance
+        return self._mixture.gain if self._mixture else survival**self.events.photons
+
+    def _conditional(self, state: Tensor | None) -> Engine:
+        return (
+            Conditional(self._distribution(state))
+            if self.events.discards
+            else self._distribution(state)
+        )
 
     def _distribution(self, state: Tensor | None) -> Engine:
-        """The engine for the weight of each pattern, before any renormalisation."""
+        """The engine for the weight of each outcome, before any renormalisation."""
         width = 0 if state is None else state.shape[1]
         if width not in self._by_width:
-            modes, squared = len(self.occupation), not isinstance(self.readout, Amplitudes)
-            if state is None:
-                counts = [count for count in self.occupation if count]
-                self._by_width[width] = FockInput(self._plan, self.basis, counts, squared)
-            else:
-                space = self.space if width == self.basis.size else "fock"
-                patterns = basis(modes, self.basis.photons, space).patterns
-                plan = compile_plan(modes, self.parts, self.angles, range(modes))
-                self._by_width[width] = AmplitudeInput(plan, self.basis, patterns, squared)
+            engine = self._patterns(width)
+            self._by_width[width] = (
+                engine if self.events.is_direct else Mapped(engine, self.events.matrix)
+            )
         return self._by_width[width]
+
+    def _patterns(self, state_width: int) -> Engine:
+        events, squared = self.events, not isinstance(self.readout, Amplitudes)
+        if not state_width:
+            if self._mixture:
+                return NoisyInput(self._plan, events.basis, self._mixture)
+            return FockInput(self._plan, events.basis, self._counts, squared)
+        if self.noise.acts_on_photons:
+            raise InputError(
+                "Source noise and loss act on each requested photon, so they need a Fock input, "
+                "not state=."
+            )
+        own = state_width == space_size(events.modes, events.photons, events.space)
+        patterns = basis(events.modes, events.photons, events.space if own else "fock").patterns
+        plan = compile_plan(events.modes, self.parts, self.angles, range(events.modes))
+        return AmplitudeInput(plan, events.basis, patterns, squared)

@@ -10,16 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from qlassify.core.errors import InputError
+from qlassify.training.alternate import Alternation, Alternator
 from qlassify.training.checkpoint import Checkpoint
 
 History: TypeAlias = dict[str, list[float]]
-# Given the network, a batch, its targets and the epoch: the loss, and the scores behind it.
-Objective: TypeAlias = Callable[[nn.Module, Tensor, Tensor, int], tuple[Tensor, Tensor]]
+Step: TypeAlias = tuple[Tensor, Tensor]  # a batch's loss, and the scores behind it
+# Takes the network, a batch, its targets and the epoch.
+Objective: TypeAlias = Callable[[nn.Module, Tensor, Tensor, int], Step]
 
 _NUMBERS_AT_ONCE = 2**22  # bounds the memory that prediction takes
 
 
-def cross_entropy(network: nn.Module, x: Tensor, y: Tensor, epoch: int) -> tuple[Tensor, Tensor]:
+def cross_entropy(network: nn.Module, x: Tensor, y: Tensor, epoch: int) -> Step:
     """The usual objective."""
     scores = network(x)
     return nn.functional.cross_entropy(scores, y), scores
@@ -38,6 +40,7 @@ class Recipe:
     final_rate: float = 0.0  # the rate falls to this share of itself along a cosine
     objective: Objective = cross_entropy
     augment: Callable[[Tensor], Tensor] | None = None
+    alternation: Alternation | None = None  # in place of gradients through the circuit
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,11 @@ def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
     norms = [m for m in network.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)]
     history: History = {"loss": []}
-    checkpoint = watch.checkpoint and Checkpoint(watch.checkpoint, watch.identity, x, y)
+    alternator = recipe.alternation and Alternator(network, recipe.alternation)
+    resumable = not alternator or alternator.plan.method != "cmaes"  # whose state has no file form
+    checkpoint = (
+        resumable and watch.checkpoint and Checkpoint(watch.checkpoint, watch.identity, x, y)
+    )
     if checkpoint:
         history = checkpoint.restore(network, optimizer) or history
     # Near-equal batches: a last batch of one row would upset batch norm.
@@ -82,11 +89,17 @@ def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch
                 norm.momentum = max(0.1, 1 / (epoch * batches + number + 1))
             batch = x.index_select(0, rows)
             batch = recipe.augment(batch) if recipe.augment else batch
-            loss, scores = recipe.objective(network, batch, y.index_select(0, rows), epoch)
-            for parameter in parameters:
-                parameter.grad = None
-            loss.backward()
-            optimizer.step()
+            if alternator:
+                loss, scores = alternator.step(
+                    optimizer, batch, y.index_select(0, rows), epoch, number, batches
+                )
+            else:
+                loss, scores = recipe.objective(network, batch, y.index_select(0, rows), epoch)
+                for parameter in parameters:
+                    parameter.grad = None
+                if loss.requires_grad:
+                    loss.backward()
+                    optimizer.step()
             losses.append(loss.detach())
             outputs.append(scores.detach())
         record = {"loss": torch.stack(losses).mean().item()}

@@ -252,6 +252,12 @@ def reals(typing: Any, pointer: Any) -> Any:
 
 
 @intrinsic
+def complexes(typing: Any, pointer: Any) -> Any:
+    """The same memory as complex slots."""
+    return _Slots(pointer.dtype, pointer.width, 2)(pointer), _same
+
+
+@intrinsic
 def scalars(typing: Any, pointer: Any) -> Any:
     """The same memory as single numbers."""
     return types.CPointer(pointer.dtype)(pointer), _same
@@ -290,8 +296,8 @@ def conj(typing: Any, value: Any) -> Any:
     """The complex conjugate."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        real, imag = _split(context, builder, value, arguments[0], value)
-        return cgutils.pack_array(builder, [real, builder.fneg(imag)])
+        real, *imag = _split(context, builder, value, arguments[0], value)
+        return cgutils.pack_array(builder, [real, *map(builder.fneg, imag)])
 
     return value(value), generate
 

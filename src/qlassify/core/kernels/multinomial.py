@@ -27,7 +27,13 @@ def _mix(z: np.uint64) -> np.uint64:
 
 
 @helper
-def _uniform(stream: np.uint64) -> tuple[float, np.uint64]:
+def stream_for(seed: int, number: int) -> np.uint64:
+    """One of a seed's independent streams."""
+    return _mix(np.uint64(seed) + _mix(np.uint64(number) + _STEP))
+
+
+@helper
+def uniform(stream: np.uint64) -> tuple[float, np.uint64]:
     """SplitMix64 (Steele, Lea and Flood 2014): a number in (0, 1), and the advanced stream."""
     stream += _STEP
     return (np.int64(_mix(stream) >> np.uint64(12)) + 0.5) * 2.0**-52, stream
@@ -45,7 +51,7 @@ def _binomial(n: int, p: float, stream: np.uint64) -> tuple[int, np.uint64]:
     """One draw for p <= 1/2, in a time that is bounded whatever n is."""
     odds = p / (1 - p)
     if n * p < 10:  # walk up the distribution function
-        u, stream = _uniform(stream)
+        u, stream = uniform(stream)
         k = 0
         if u > 1 - n * p:  # otherwise it is below P(0) for certain
             mass = math.exp(n * math.log1p(-p))
@@ -59,8 +65,8 @@ def _binomial(n: int, p: float, stream: np.uint64) -> tuple[int, np.uint64]:
     b = 1.15 + 2.53 * spread
     a = -0.0873 + 0.0248 * b + 0.01 * p
     while True:
-        u, stream = _uniform(stream)
-        v, stream = _uniform(stream)
+        u, stream = uniform(stream)
+        v, stream = uniform(stream)
         edge = 0.5 - abs(u - 0.5)
         draw = np.floor((2 * a / edge + b) * (u - 0.5) + n * p + 0.5)
         if draw < 0 or draw > n:
@@ -80,7 +86,7 @@ def _draw(
 ) -> None:
     first, last = share(len(out), task, tasks)
     for row in range(first, last):
-        stream = _mix(np.uint64(seed) + _mix(np.uint64(row) + _STEP))
+        stream = stream_for(seed, row)
         mass, final = 0.0, 0
         for j in range(out.shape[1]):
             mass += probabilities[row, j]

@@ -1,8 +1,11 @@
-"""Renormalise each row of a matrix of probabilities, and differentiate that."""
+"""Kernels on rows of probabilities: renormalising them, and mapping them to other outcomes."""
 
 import numpy as np
 
-from qlassify.core.kernels.jit import summing_kernel
+from qlassify.core.kernels.blocks import pack, share, unpack
+from qlassify.core.kernels.jit import Threaded, summing_kernel, threads_for
+from qlassify.core.kernels.lanes import Lanes, fill, full_width, reals, slots
+from qlassify.core.kernels.workspace import borrow, give_back
 
 
 @summing_kernel
@@ -33,3 +36,42 @@ def normalise_backward(y: np.ndarray, scale: np.ndarray, d_y: np.ndarray, out: n
         centre, factor = y.dtype.type(mean), scale[row]
         for j in range(y.shape[1]):
             out[row, j] = (d_y[row, j] - centre) * factor
+
+
+def sparse_product(
+    rows: np.ndarray, starts: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Multiply each row by a matrix in compressed sparse row form."""
+    lanes, out = full_width(rows.dtype), np.empty((len(rows), len(starts) - 1), rows.dtype)
+    blocks, room = -(-len(rows) // len(lanes)), (rows.shape[1] + len(starts)) // 2
+    tasks = min(blocks, threads_for(blocks * (len(values) + room)))
+    work = borrow(tasks * room, lanes, rows.dtype)
+    _sparse_product(tasks, lanes, room, work, rows, starts, columns, values, out)
+    give_back(work)
+    return out
+
+
+@Threaded
+def _sparse_product(
+    task: int,
+    tasks: int,
+    lanes: Lanes,
+    room: int,
+    work: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    source = reals(slots(work, lanes) + task * room)
+    target = source + rows.shape[1]
+    first, last = share(-(-len(rows) // len(lanes)), task, tasks)
+    for row in range(first * len(lanes), last * len(lanes), len(lanes)):
+        pack(rows, row, 0, rows.shape[1], source)
+        for j in range(out.shape[1]):
+            total = fill(source, 0.0)
+            for entry in range(starts[j], starts[j + 1]):
+                total += source[columns[entry]] * values[entry]
+            target[j] = total
+        unpack(target, out, row, 0, out.shape[1])

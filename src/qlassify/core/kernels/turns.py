@@ -78,6 +78,12 @@ def reads_input(angles: np.ndarray, i: int) -> bool:
 
 
 @helper
+def source_of(angles: np.ndarray, i: int) -> int:
+    """The input column or the weight that angle `i` reads."""
+    return int(angles[i, _INDEX])
+
+
+@helper
 def credit(angles: np.ndarray, i: int, slope: Value, d_weight: np.ndarray, d_x: Slots) -> None:
     """Add the gradient with respect to the free angle `i` to that of its source."""
     index, scale = int(angles[i, _INDEX]), angles[i, _SCALE]

@@ -18,6 +18,7 @@ from qlassify.core.kernels.lanes import (
     Slots,
     Value,
     allocate,
+    complexes,
     conj,
     fill,
     full_width,
@@ -29,8 +30,8 @@ from qlassify.core.kernels.lanes import (
     width,
     window,
 )
-from qlassify.core.kernels.turns import angle_rows, credit, is_free, turn
-from qlassify.photonic.plan import MATRIX, PHASE, Plan
+from qlassify.core.kernels.turns import angle_rows, credit, is_free, source_of, turn
+from qlassify.photonic.plan import MATRIX, PHASE, ROW_MATRIX, Plan
 
 # Columns of `_Program.segments`, after the four of `Segment`.
 _START, _STOP, _LOW, _SIZE, _COLUMNS, _CHUNKS, _PLACE, _SUMS = range(8)
@@ -62,7 +63,8 @@ class Columns:
         angles = angle_rows(plan.angles)
         self.program = _Program(plan.ops, angles, gates, np.array(rows), plan.columns)
         self.room = 2 * place + sums + 3 * self.entries + 1  # slots a task, besides its inputs
-        self.block_cost = (4 * (len(plan.ops) - first) + sums) * len(plan.columns)
+        dense = sum((b + 1 - a) ** 2 for gate, a, b in plan.ops.tolist() if gate == ROW_MATRIX)
+        self.block_cost = (4 * (len(plan.ops) - first) + sums + dense) * len(plan.columns)
 
     def forward(self, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The planes, with the rows padded to whole blocks."""
@@ -128,11 +130,27 @@ def _gate(gates: np.ndarray, gate: int, cos: Value, sin: Value) -> tuple[Value, 
     )
 
 
+@helper
+def _factor(matrix: Slots, size: int, chunks: int, i: int, j: int) -> Value:
+    return _entry(matrix, chunks, i, j) if chunks else matrix[i * size + j]
+
+
+@helper
+def _locate(
+    program: _Program, i: int, x: Slots, pool: Slots, where: int
+) -> tuple[Slots, int, int, int]:
+    """The matrix of operation `i`, its first mode and size, and its chunks: 0 if it has a lane a row."""
+    ops, segments, a = program.ops, program.segments, program.ops[i, 1]
+    if ops[i, 0] == ROW_MATRIX:
+        return complexes(x + source_of(program.angles, i)), a, ops[i, 2] + 1 - a, 0
+    return pool + segments[a, where], segments[a, _LOW], segments[a, _SIZE], segments[a, _CHUNKS]
+
+
 @routine
 def _multiply(
     matrix: Slots, size: int, chunks: int, undo: bool, state: Slots, count: int, spare: Slots
 ) -> None:
-    """Apply a segment's matrix, or its adjoint, to `count` columns."""
+    """Apply a matrix, or its adjoint, to `count` columns."""
     for i in range(size * count):
         spare[i] = state[i]
     for i in range(size):
@@ -140,10 +158,10 @@ def _multiply(
             out = fill(state, 0.0)
             if undo:
                 for j in range(size):
-                    out += conj(_entry(matrix, chunks, j, i)) * spare[j * count + c]
+                    out += conj(_factor(matrix, size, chunks, j, i)) * spare[j * count + c]
             else:
                 for j in range(size):
-                    out += _entry(matrix, chunks, i, j) * spare[j * count + c]
+                    out += _factor(matrix, size, chunks, i, j) * spare[j * count + c]
             state[i * count + c] = out
 
 
@@ -155,6 +173,7 @@ def _apply(
     count: int,
     weight: np.ndarray,
     x: Slots,
+    row_width: int,
     pool: Slots,
     spare: Slots,
 ) -> None:
@@ -163,10 +182,9 @@ def _apply(
     state = state + -segments[number, _LOW] * count
     for i in range(segments[number, _START], segments[number, _STOP]):
         gate, a, b = ops[i, 0], ops[i, 1], ops[i, 2]
-        if gate == MATRIX:
-            size, chunks = segments[a, _SIZE], segments[a, _CHUNKS]
-            target = state + segments[a, _LOW] * count
-            _multiply(pool + segments[a, _PLACE], size, chunks, False, target, count, spare)
+        if gate == MATRIX or gate == ROW_MATRIX:
+            matrix, low, size, chunks = _locate(program, i, x + row_width, pool, _PLACE)
+            _multiply(matrix, size, chunks, False, state + low * count, count, spare)
             continue
         top, bottom, phase = state + a * count, state + b * count, turn(angles, i, weight, x, spare)
         if gate == PHASE:
@@ -186,20 +204,20 @@ def _undo(
     state: Slots,
     adjoint: Slots,
     count: int,
-    sources: tuple[np.ndarray, Slots, Slots],
+    sources: tuple[np.ndarray, Slots, int, Slots],
     sinks: tuple[np.ndarray, Slots, Slots],
     spare: Slots,
 ) -> None:
     """The reverse of `_apply`. Gradients for the weights, `x` and the matrices go to `sinks`."""
     ops, angles, gates, segments, _ = program
-    (weight, x, pool), (d_weight, d_x, sums) = sources, sinks
+    (weight, x, row_width, pool), (d_weight, d_x, sums) = sources, sinks
     shift = -segments[number, _LOW] * count
     state, adjoint = state + shift, adjoint + shift
     for i in range(segments[number, _STOP] - 1, segments[number, _START] - 1, -1):
         gate, a, b = ops[i, 0], ops[i, 1], ops[i, 2]
-        if gate == MATRIX:
-            size, chunks, low = segments[a, _SIZE], segments[a, _CHUNKS], segments[a, _LOW] * count
-            matrix, d_matrix = pool + segments[a, _PLACE], sums + segments[a, _SUMS]
+        if gate == MATRIX or gate == ROW_MATRIX:
+            matrix, low, size, chunks = _locate(program, i, x + row_width, pool, _PLACE)
+            d_matrix, low = _locate(program, i, d_x + row_width, sums, _SUMS)[0], low * count
             _multiply(matrix, size, chunks, True, state + low, count, spare)
             for j in range(size):
                 for k in range(size):
@@ -248,7 +266,7 @@ def _collapse(program: _Program, weight: np.ndarray, pool: Slots, spare: Slots) 
         matrix, chunks = pool + segments[number, _PLACE], segments[number, _CHUNKS]
         for j in range(segments[number, _COLUMNS]):
             scalars(matrix)[_position(matrix, chunks, j if number else program.columns[j], j)] = 1
-        _apply(program, number, matrix, chunks, weight, reals(spare), pool, spare)
+        _apply(program, number, matrix, chunks, weight, reals(spare), 0, pool, spare)
 
 
 @Threaded
@@ -276,7 +294,7 @@ def _forward(
         for mode in range(modes):
             for c in range(count):
                 state[mode * count + c] = _entry(pool, segments[0, _CHUNKS], mode, c)
-        _apply(program, len(segments) - 1, state, count, weight, inputs, pool, spare)
+        _apply(program, len(segments) - 1, state, count, weight, inputs, x.shape[1], pool, spare)
         for mode in range(modes):
             for c in range(count):
                 write_plane(planes, c * modes + mode, row, state, state[mode * count + c])
@@ -307,7 +325,7 @@ def _backward(
     spare = adjoint + modes * count
     inputs = reals(spare + (modes * count + 1))
     d_inputs = inputs + x.shape[1]
-    sources, sinks = (weight, inputs, pool), (d_weight[task], d_inputs, sums)
+    sources, sinks = (weight, inputs, x.shape[1], pool), (d_weight[task], d_inputs, sums)
     _collapse(program, weight, pool, spare)
     clear(d_pool, segments[-1, _PLACE] + segments[-1, _SUMS])
     first, last = share(planes.shape[1] // size, task, tasks)

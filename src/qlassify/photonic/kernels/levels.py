@@ -41,15 +41,18 @@ def credit_photon(
 
 @helper
 def add_photon(
-    ladder: Ladder, photon: Slots, state: Slots, start: int, stop: int, add: bool
+    ladder: Ladder, photon: Slots, below: Slots, above: Slots, start: int, stop: int, add: bool
 ) -> None:
-    """Compute the patterns `start` to `stop` from the level below, or `add` to what they hold."""
+    """Compute the patterns `start` to `stop` from the level below, or `add` to what they hold.
+
+    Both levels are indexed by a pattern's number in the whole ladder.
+    """
     starts, parents, entries = ladder.starts, ladder.parents, ladder.parent_entries
     for child in range(np.uint64(start), np.uint64(stop)):
-        out = state[child] if add else fill(state, 0.0)
+        out = above[child] if add else fill(above, 0.0)
         for edge in range(np.uint64(starts[child]), np.uint64(starts[child + np.uint64(1)])):
-            out += state[parents[edge]] * photon[entries[edge]]
-        state[child] = out
+            out += below[parents[edge]] * photon[entries[edge]]
+        above[child] = out
 
 
 @helper
@@ -58,20 +61,21 @@ def remove_photon(
     level: int,
     photon: Slots,
     d_photon: Slots,
-    state: Slots,
-    adjoint: Slots,
+    below: tuple[Slots, Slots],
+    d_above: Slots,
     start: int,
     stop: int,
+    add: bool,
 ) -> None:
-    """The adjoint of `add_photon` for some parents on `level`. `adjoint` may be `state` itself."""
+    """The adjoint of `add_photon`. `below` is `level` and its adjoint, which may overwrite it."""
     levels, children, entries = ladder.levels, ladder.children, ladder.child_entries
-    first = np.int64(ladder.starts[levels[level + 1]])
+    (state, adjoint), first = below, np.int64(ladder.starts[levels[level + 1]])
     fan = (ladder.starts[levels[level + 2]] - first) // (levels[level + 1] - levels[level])
     for parent in range(start, stop):
-        amplitude, out = conj(state[parent]), fill(state, 0.0)
+        amplitude, out = conj(state[parent]), adjoint[parent] if add else fill(state, 0.0)
         own = first + (parent - levels[level]) * fan
         for edge in range(np.uint64(own), np.uint64(own + fan)):
-            slope, entry = adjoint[children[edge]], entries[edge]
+            slope, entry = d_above[children[edge]], entries[edge]
             out += slope * conj(photon[entry])
             d_photon[entry] += slope * amplitude
         adjoint[parent] = out

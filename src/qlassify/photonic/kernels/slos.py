@@ -128,7 +128,7 @@ def _ascend(
             start, stop = share(levels[k + 1] - base, task % parts, parts)
             for at in range(start, stop, CHUNK):
                 count = min(CHUNK, stop - at)
-                add_photon(ladder, photon, state, base + at, base + at + count, False)
+                add_photon(ladder, photon, state, state, base + at, base + at + count, False)
                 if not k:
                     state[0] = 1.0
                 if k == len(columns) and len(y):
@@ -169,5 +169,7 @@ def _descend(
             column, depth = columns[k] * modes, min(k + 1, most)
             load_photon(planes, column, row, modes, depth, norms[k], photon)
             clear(d_photon, modes * depth)
-            remove_photon(ladder, k, photon, d_photon, state, state, base + start, base + stop)
+            remove_photon(
+                ladder, k, photon, d_photon, (state, state), state, base + start, base + stop, False
+            )
             credit_photon(d_planes[task % parts], column, row, modes, depth, norms[k], d_photon)

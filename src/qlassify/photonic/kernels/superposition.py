@@ -91,11 +91,13 @@ def _walk(
             load_photon(planes, column, row, modes, depth, norm, photon)
             if len(d_planes):
                 clear(d_photon, modes * depth)
-                remove_photon(ladder, k, photon, d_photon, state, adjoint, low, high)
+                remove_photon(
+                    ladder, k, photon, d_photon, (state, adjoint), adjoint, low, high, False
+                )
             if step >= 0:  # only now is the branch's state whole
                 if len(d_planes):
                     credit_photon(d_planes, column, row, modes, depth, norm, d_photon)
-                add_photon(ladder, photon, state, high, levels[k + 2], True)
+                add_photon(ladder, photon, state, state, high, levels[k + 2], True)
                 clear(state + low, high - low)
         if len(d_planes):
             amplitudes[i] = adjoint[0]

@@ -1,0 +1,76 @@
+"""Check a layer's states and matrices, and bring them into line with its rows of angles."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qlassify.core.errors import InputError
+
+_UNITARY_TOLERANCE = 1e-3
+
+
+def precision(*tensors: Tensor) -> torch.dtype:
+    """float64 if any of the tensors has that precision, otherwise float32."""
+    double = any(t.dtype in (torch.float64, torch.complex128) for t in tensors)
+    return torch.float64 if double else torch.float32
+
+
+def has_values(tensor: Tensor) -> bool:
+    """Whether its numbers can be looked at, as they cannot under `vmap` or on the meta device."""
+    return not tensor.is_meta and torch._C._has_storage(tensor)
+
+
+def with_state(x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    """`x` with the leading axes of both, and the normalised state as flat rows."""
+    if has_values(state) and not state.any(-1).all():
+        raise InputError("A row of state is all zeros, so it cannot be normalised.")
+    dtype, shape = precision(x, state), _broadcast("state", x.shape[:-1], state.shape[:-1])
+    state = state.to(torch.promote_types(dtype, torch.complex64))
+    state = state / state.detach().abs().amax(-1, keepdim=True)  # squares must not overflow
+    state = (state / torch.linalg.vector_norm(state, dim=-1, keepdim=True)).expand(*shape, -1)
+    return x.to(dtype).expand(*shape, -1), state.reshape(math.prod(shape), state.shape[-1])
+
+
+def with_matrices(x: Tensor, given: Any, sizes: Sequence[int], measured: bool) -> Tensor:
+    """`x`, followed in each row by the real and imaginary parts of that row's matrices."""
+    matrices = [torch.as_tensor(matrix, device=x.device) for matrix in given]
+    if [m.shape[-2:] for m in matrices] != [(size, size) for size in sizes]:
+        raise InputError(
+            f"matrices must be a list of {len(sizes)} square matrices of sizes {list(sizes)}, "
+            f"but their shapes are {[tuple(m.shape) for m in matrices[:3]]}."
+        )
+    dtype = precision(x, *matrices)
+    shape = _broadcast("matrices", x.shape[:-1], *(m.shape[:-2] for m in matrices))
+    pieces = [x.to(dtype)]
+    for index, matrix in enumerate(matrices):
+        if measured and matrix.requires_grad and torch.is_grad_enabled():
+            raise InputError(
+                'No shift rule exists for a matrix; detach it or use gradient="exact".'
+            )
+        matrix = matrix.to(torch.promote_types(dtype, torch.complex64))
+        if has_values(matrix) and matrix.numel():
+            # One generic vector must come back, which costs far less than U^H U.
+            probe = torch.exp(1j * torch.arange(sizes[index], device=x.device) ** 2).to(
+                matrix.dtype
+            )
+            back = (matrix.detach() @ probe).conj()[..., None, :] @ matrix.detach()
+            if (back - probe.conj()).abs().max() > _UNITARY_TOLERANCE:
+                raise InputError(
+                    f"matrices[{index}] must be unitary in every row; ql.dilate makes one."
+                )
+        pieces.append(torch.view_as_real(matrix.resolve_conj()).flatten(-3))
+    return torch.cat([piece.expand(*shape, -1) for piece in pieces], dim=-1)
+
+
+def _broadcast(name: str, *shapes: torch.Size) -> torch.Size:
+    try:
+        return torch.Size(np.broadcast_shapes(*shapes))
+    except ValueError:
+        raise InputError(
+            f"x and {name} must have the same rows, but their leading axes are "
+            f"{[tuple(s) for s in shapes]}."
+        ) from None

@@ -1,0 +1,90 @@
+"""Mean counts given that every photon is found in one set of modes, with no distribution.
+
+With A the rows of the occupied columns for that set, S one on its diagonal and the square root of
+the indistinguishability elsewhere, and G = S o (A^H A), the acceptance is perm(G). The mean count
+in mode i is sum_ab conj(A_ia) A_ib S_ab perm(G without row a and column b) / perm(G).
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qlassify.core.backend import Measurement
+from qlassify.core.devices import OnDevice
+from qlassify.core.engine import Gradients, evaluate
+from qlassify.core.selection import acceptance_of, zero_unless
+from qlassify.photonic.kernels.minors import minors
+
+MOST_PHOTONS = 24  # the cost doubles with each
+
+
+class SelectedMeans:
+    """From the columns, (rows, modes, photons), to the mean counts and the acceptance."""
+
+    def __init__(
+        self, modes: int, kept: Sequence[int], photons: int, indistinguishability: float
+    ) -> None:
+        overlap = np.where(np.eye(photons), 1, math.sqrt(indistinguishability))
+        self.tables = OnDevice(np.isin(np.arange(modes), kept).astype(float)[:, None], overlap)
+        self.engine = _Minors(photons)
+
+    def __call__(self, columns: Tensor) -> Measurement:
+        inside, overlap = self.tables.like(columns)
+        a = columns * inside
+        # With unit columns perm(G) is at least 1, so no precision is lost however rare the event.
+        reach = acceptance_of((a.real.square() + a.imag.square()).mT)
+        a = a * reach.masked_fill(reach == 0, 1).rsqrt()[:, None]
+        gram = (a.mH @ a) * overlap
+        flat = evaluate(self.engine, torch.view_as_real(gram).flatten(1), reach.new_empty(0), None)
+        rest = torch.view_as_complex(flat.unflatten(1, (*gram.shape[1:], 2)))
+        permanent = (gram[:, 0] * rest[:, 0]).real.sum(1)
+        counts = ((a.conj() @ (rest * overlap)) * a).real.sum(2)
+        possible = (reach != 0).all(1)
+        means = zero_unless(possible, counts / permanent.masked_fill(~possible, 1)[:, None])
+        return Measurement(means, permanent * reach.prod(1))
+
+
+class _Minors:
+    """An engine whose rows are complex matrices, and whose outputs are their minors' permanents."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def forward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
+    ) -> tuple[np.ndarray, Any]:
+        return minors(self.size, x), None
+
+    def backward(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
+    ) -> Gradients:
+        return minors(self.size, x, d_y), weight, None
+
+    def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
+        signs, weighted = self._signs.like(x)
+        sums = signs @ torch.complex(x[:, ::2], x[:, 1::2]).unflatten(1, (self.size, self.size))
+        before, after = ([torch.ones_like(sums[..., 0])] for _ in range(2))
+        for b in range(self.size - 1):
+            before.append(before[-1] * sums[..., b])
+            after.append(after[-1] * sums[..., -1 - b])
+        return torch.view_as_real(
+            weighted @ (torch.stack(before, -1) * torch.stack(after[::-1], -1))
+        ).flatten(1)
+
+    @cached_property
+    def _signs(self) -> OnDevice:
+        signs = np.array(
+            [(1, *rest) for rest in itertools.product((1, -1), repeat=self.size - 1)], complex
+        )
+        return OnDevice(signs, signs.T * signs.prod(1) / len(signs))
