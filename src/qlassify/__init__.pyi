@@ -4,14 +4,17 @@ from .comparison.results import Comparison as Comparison
 from .core.angles import Input as Input, InputMatrix as InputMatrix, Weight as Weight
 from .core.errors import InputError as InputError, TooLargeError as TooLargeError
 from .models.catalog import make_model as make_model
+from .models.extractors import GraphExtractor as GraphExtractor, LSTMExtractor as LSTMExtractor
 from .models.photonic import PhotonicClassifier as PhotonicClassifier
 from .models.qubit import QubitClassifier as QubitClassifier
 from .models.storage import load as load, save as save
 from .nn.conv import QuantumConv2d as QuantumConv2d
 from .nn.dilation import dilate as dilate
 from .nn.grouping import LexGrouping as LexGrouping, ModGrouping as ModGrouping
+from .nn.kernel import FidelityKernel as FidelityKernel
 from .nn.scale import Scale as Scale
 from .nn.surrogate import Surrogate as Surrogate
+from .processors.connect import run_on as run_on
 from .report import plots as plots
 from .report.html import write_report as write_report
 from .training.black_box import CMAES as CMAES, SPSA as SPSA

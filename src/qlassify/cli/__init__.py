@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+import warnings
 
 import typer
 
@@ -52,6 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     logger = logging.getLogger("qlassify")
     logger.handlers, logger.propagate = [Notices()], False
     logger.setLevel(logging.INFO)
+    warnings.showwarning = lambda message, *_, **__: logger.warning(f"Warning: {message}")
     try:
         app(arguments, prog_name="qlassify")
     except (InputError, MissingExtraError) as error:

@@ -30,7 +30,7 @@ def evaluate(
         target=target or model.target_name_,
         features=options.features_of(model),
         numeric_target=model.bins is not None,
-        as_typed=True,
+        as_typed=model.encoder_.takes != "smiles",
         encoding=encoding,
     )
     found = score_rows(model, dataset.X, dataset.y)

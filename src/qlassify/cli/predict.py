@@ -1,12 +1,18 @@
 """`qlassify predict`"""
 
+import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from qlassify.cli import options
 from qlassify.cli.terminal import progress_bar, say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from qlassify.data.datasets import Batch
 
 
 def predict(
@@ -15,33 +21,52 @@ def predict(
     out: Annotated[Path, Option(metavar="CSV", help="Where to write the predictions.")],
     encoding: options.Encoding = None,
     device: options.Device = "cpu",
+    processor: options.Processor = None,
+    shots: options.Shots = None,
+    max_shots: options.MaxShots = None,
 ) -> None:
     """Write each row's predicted class and class probabilities, then its own columns."""
-    import pandas as pd
-
     from qlassify.core.files import check_output, replacing
     from qlassify.data.datasets import read_batches
     from qlassify.data.output import as_csv
     from qlassify.models.storage import load
 
     check_output(out, file, Path(data))
-    model, rows = load(file).set_params(device=device), 0
-    names = [f"p_{label}" for label in model.classes_]
+    model, rows, blank = load(file).set_params(device=device), 0, 0
+    batches = read_batches(
+        data, options.features_of(model), encoding, model.encoder_.takes == "smiles"
+    )
     with (
-        replacing(out, "w", encoding="utf-8", newline="") as stream,
+        options.on_processor(model, processor, out, shots=shots, max_shots=max_shots) as model,
+        replacing(out, "w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
         progress_bar("Rows") as progress,
     ):
-        for number, batch in enumerate(read_batches(data, options.features_of(model), encoding)):
-            probabilities = model.predict_proba(batch.X)
-            answers = pd.DataFrame(probabilities.round(8), batch.shown.index, names)
-            answers.insert(0, "prediction", model.classes_[probabilities.argmax(1)])
-            shown = batch.shown
-            while (taken := shown.columns.isin(answers.columns)).any():
-                shown = shown.set_axis(
-                    shown.columns.where(~taken, "input_" + shown.columns), axis=1
-                )
-            stream.write(as_csv(pd.concat([answers, shown], axis=1), header=not number))
-            progress(rows := rows + len(answers), None)
+        for number, batch in enumerate(batches):
+            answers = _answers(
+                model, batch, with_reasons=bool(processor) or model.encoder_.takes == "smiles"
+            )
+            stream.write(as_csv(answers, header=not number))
+            rows, blank = rows + len(answers), blank + int(answers["prediction"].isna().sum())
+            progress(rows, None)
         progress(rows, rows)
     if out.is_file():
         say(f"Wrote {rows:,} predictions to {out}.")
+    if blank:
+        logging.getLogger("qlassify").warning(
+            f"{blank:,} rows have no prediction; see the column `reason`."
+        )
+
+
+def _answers(model: Any, batch: "Batch", with_reasons: bool) -> "pd.DataFrame":
+    import pandas as pd
+
+    probabilities, shown = model.predict_proba(batch.X), batch.shown
+    answers = pd.DataFrame(probabilities.round(8), shown.index, [f"p_{c}" for c in model.classes_])
+    answers.insert(0, "prediction", model.decide(probabilities))
+    if with_reasons:
+        answers["reason"] = model.problems(batch.X).astype(object)
+        unexplained = answers["prediction"].isna() & (answers["reason"] == "")
+        answers.loc[unexplained, "reason"] = "the processor returned no events"
+    while (taken := shown.columns.isin(answers.columns)).any():
+        shown = shown.set_axis(shown.columns.where(~taken, "input_" + shown.columns), axis=1)
+    return pd.concat([answers, shown], axis=1)

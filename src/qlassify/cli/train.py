@@ -12,7 +12,10 @@ from qlassify.cli.terminal import progress_bar, say
 def train(
     data: options.Data,
     out: Annotated[Path, Option(metavar="FILE", help="Where to save the model.")],
-    model: Annotated[str, Option(metavar="NAME", help="See `qlassify models`.")] = "photonic",
+    model: Annotated[
+        str | None,
+        Option(metavar="NAME", help="See `qlassify models`; by default one that suits the data."),
+    ] = None,
     target: options.Target = None,
     features: options.Features = None,
     groups: options.Groups = None,
@@ -24,10 +27,15 @@ def train(
     seed: options.Seed = 0,
     encoding: options.Encoding = None,
     device: options.Device = "cpu",
+    processor: options.Processor = None,
+    shots: options.Shots = None,
+    max_shots: options.MaxShots = None,
 ) -> None:
     """Train a model, print its score on held-out rows, and save that very model."""
+    from qlassify.comparison.entries import QUANTUM
     from qlassify.core.files import check_output
-    from qlassify.data.splits import fingerprints, hold_out, linked
+    from qlassify.core.rows import kind_of
+    from qlassify.core.splits import fingerprints, hold_out, linked
     from qlassify.models.catalog import make_model
     from qlassify.models.evaluation import score_rows
     from qlassify.models.storage import save
@@ -37,8 +45,12 @@ def train(
     check_output(out, Path(data))
     cut = options.binning(bins, labels)
     common = {"preset": preset, "random_state": seed, "device": device, **cut}
-    estimator = make_model(model, **common | options.settings(settings))
+    chosen = common | options.settings(settings)
+    if model:
+        make_model(model, **chosen)  # a mistake is better found before the data load
     dataset = options.read_labelled(data, target, features, groups, encoding, cut)
+    model = model or QUANTUM[kind_of(dataset.X)][0]
+    estimator = make_model(model, **chosen)
     _, classes = find_classes(to_labels(dataset.y, **cut)[0])
     held = dataset.is_test
     if held is None or not test_size:
@@ -46,15 +58,21 @@ def train(
     training, test = dataset.sides(held)
 
     checkpoint = out.with_name(f"{out.name}.checkpoint")
-    with progress_bar("Training") as progress:
-        estimator.fit(training.X, training.y, Watch(progress=progress, checkpoint=checkpoint))
-    say(f"Trained {model} on {len(training):,} rows, with {estimator.n_parameters:,} parameters.")
-    if len(test):
-        found = score_rows(estimator, test.X, test.y)
+    with options.on_processor(
+        estimator, processor, out, shots=shots, max_shots=max_shots
+    ) as estimator:
+        with progress_bar("Training") as progress:
+            # On a processor the record of its jobs resumes a run, and a simulated start must not.
+            watch = Watch(progress=progress, checkpoint=None if processor else checkpoint)
+            estimator.fit(training.X, training.y, watch)
+        save(estimator, out)
         say(
-            f"Held-out accuracy: {found['accuracy']:.3f} on {len(test):,} rows (macro F1 "
-            f"{found['f1']:.3f})."
+            f"Trained {model} on {len(training):,} rows, with {estimator.n_parameters:,} "
+            f"parameters."
         )
-    save(estimator, out)
+        if len(test):
+            found = score_rows(estimator, test.X, test.y)
+            scores = f"{found['accuracy']:.3f} on {len(test):,} rows (macro F1 {found['f1']:.3f})"
+            say(f"Held-out accuracy: {scores}.")
     checkpoint.unlink(missing_ok=True)
     say(f"Saved {out}.")

@@ -23,8 +23,9 @@ from qlassify.comparison.runs import Problem, Record, Split, candidates
 from qlassify.core.cells import find_columns, typed
 from qlassify.core.errors import InputError, check_int
 from qlassify.core.files import PathLike
+from qlassify.core.molecules import problems
 from qlassify.core.rows import as_rows, kind_of
-from qlassify.data.splits import assign, fingerprints, linked
+from qlassify.core.splits import assign, fingerprints, linked
 from qlassify.models.base import Classifier
 from qlassify.models.settings import resolve
 from qlassify.models.targets import find_classes, to_labels
@@ -110,7 +111,8 @@ def compare(
     common = joblib.hash([setup["data_hash"], setup["versions"], tune, _source_digest()])
     plan = {
         e.label: [
-            Job(_key(common, e.estimator, split), e.label, e.estimator, split) for split in splits
+            Job(_key(common, e.estimator, split), e.label, e.parent or e.label, e.estimator, split)
+            for split in splits
         ]
         for e in entries
     }
@@ -148,6 +150,9 @@ def _problem(
         X, y = _stacked(X, as_rows(test[0])), np.concatenate([np.asarray(y), np.asarray(test[1])])
         given = np.arange(len(X)) >= len(given)
     names, kept = to_labels(y, bins, labels)
+    if kind_of(X) == "smiles" and (invalid := kept & (problems(X) != "")).any():
+        _log.warning(f"{invalid.sum():,} rows have no valid SMILES and are left out.")
+        names, kept = names[~invalid[kept]], kept & ~invalid
     X = _safe_indexing(typed(X) if kind_of(X) == "table" else X, np.flatnonzero(kept))
     hashes = fingerprints(X)
     units = linked(hashes, None if groups is None else np.asarray(groups)[kept])

@@ -25,6 +25,7 @@ class Job:
 
     key: str
     label: str
+    family: str  # the label of the model whose control it is, or its own
     estimator: Any
     split: Split
 
@@ -72,13 +73,17 @@ def execute(
         failures += (require("distributed", "cluster").KilledWorker,)
 
     def work_through(batch: list[Job]) -> None:
-        calls = (
-            joblib.delayed(_keyed)(j.key, problem, j.estimator, j.split, budget) for j in batch
-        )
+        tasks: dict[object, list[Job]] = {}
+        for job in batch:
+            together = getattr(job.estimator, "controls_share_work", False)
+            tasks.setdefault((job.family, job.split) if together else job, []).append(job)
         parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
-        for key, record in parallel(calls):
-            finish(key, record)
-            del left[key]
+        for records in parallel(
+            joblib.delayed(_run_all)(problem, t, budget) for t in tasks.values()
+        ):
+            for key, record in records.items():
+                finish(key, record)
+                del left[key]
 
     with _backend(cluster if left else None):
         with contextlib.suppress(*failures):
@@ -96,8 +101,8 @@ def execute(
                     )
 
 
-def _keyed(key: str, *arguments: Any) -> tuple[str, Record]:
-    return key, run(*arguments)
+def _run_all(problem: Problem, task: list[Job], budget: int) -> dict[str, Record]:
+    return {job.key: run(problem, job.estimator, job.split, budget) for job in task}
 
 
 @contextlib.contextmanager

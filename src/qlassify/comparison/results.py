@@ -150,7 +150,7 @@ def _measure(problem: Problem, splits: Sequence[Split], runs: list[Record]) -> R
     return {
         **found,
         "parameters": round(float(np.mean(counts))) if counts else None,
-        "seconds": float(np.mean([run["seconds"] for run in runs])),
+        **{k: float(np.mean([run[k] for run in runs])) for k in ("seconds", "training_accuracy")},
         "accuracy_by_run": each["accuracy"].tolist(),
         "accuracy_by_repeat": pooled["accuracy"].tolist(),
         "tuned": [run["tuned"] for run in runs],

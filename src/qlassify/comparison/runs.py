@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from qlassify.core.diagram import layout
 from qlassify.core.layer import BaseLayer
-from qlassify.data.splits import hold_out
+from qlassify.core.splits import hold_out
 from qlassify.models.base import Classifier
 from qlassify.models.settings import resolve
 from qlassify.training.loop import Watch
@@ -109,6 +109,8 @@ def _run(problem: Problem, estimator: Any, split: Split, budget: int) -> Record:
     model = fit(chosen, split.train, Watch(held_out=problem.rows(followed)))
     record = {"predicted": predict(model, split.test).tolist(), "tuned": chosen}
     record["seconds"] = time.perf_counter() - start
+    seen = np.random.default_rng(0).permutation(split.train)[:_SHOWN_ROWS]
+    record["training_accuracy"] = float((predict(model, seen) == problem.codes[seen]).mean())
     if isinstance(model, Classifier):
         record |= {"parameters": model.n_parameters, "history": model.history_}
         record |= _showcase(problem, model, split) if split.showcase else {}

@@ -4,12 +4,14 @@ import math
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from qlassify.core.devices import OnDevice
 from qlassify.core.errors import InputError, check_int, check_number
 
 
@@ -110,7 +112,7 @@ class AngleTable:
         table = np.array(rows, np.float64).reshape(-1, 4).T.copy()
         return cls(table[0].astype(int), table[1].astype(int), table[2], table[3], tuple(weights))
 
-    @property
+    @cached_property
     def n_inputs(self) -> int:
         """The width of an input row."""
         return int(self.index[self.kind == INPUT].max(initial=-1)) + 1
@@ -155,13 +157,18 @@ class AngleTable:
             offset=old_offset * scale + offset,
         )
 
-    def resolve(self, positions: np.ndarray, x: Tensor, weight: Tensor) -> Tensor:
-        """The angles at `positions` for each row of `x`: (rows, inputs) -> (rows, positions)."""
+    def values(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Every angle, for each row of `x`: (rows, inputs) -> (rows, angles)."""
+        is_input, index, scale, offset = self._tensors.like(x)
         sources = torch.cat([x.new_zeros(len(x), 1), weight.expand(len(x), -1), x], dim=1)
-        first = np.array([0, 1, 1 + len(weight)])[self.kind[positions]]
-        picked = sources[:, torch.as_tensor(first + self.index[positions], device=x.device)]
-        scale, offset = (
-            torch.as_tensor(values[positions], dtype=x.dtype, device=x.device)
-            for values in (self.scale, self.offset)
-        )
-        return picked * scale + offset
+        return sources.index_select(1, index + is_input * len(weight)) * scale + offset
+
+    @cached_property
+    def free_angles(self) -> Self:
+        """The table of the angles that are not fixed."""
+        return self.select(self.free)
+
+    @cached_property
+    def _tensors(self) -> OnDevice:
+        index = np.where(self.kind == FIXED, 0, self.index + 1)
+        return OnDevice((self.kind == INPUT).astype(np.int64), index, self.scale, self.offset)

@@ -3,7 +3,7 @@
 import copy
 import numbers
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -56,17 +56,22 @@ def bind(
 ) -> list[Part]:
     """The components, with numbers in place of inputs, weights and input matrices."""
     row, weight = row.detach().cpu().double(), weight.detach().cpu().double()
-    values = iter(angles.resolve(np.arange(len(angles.kind)), row[None], weight)[0].tolist())
     sizes, rest = matrix_sizes(parts), row[angles.n_inputs :].numpy().copy().view(complex)
-    matrices = [
-        flat.reshape(k, k)
-        for flat, k in zip(np.split(rest, np.cumsum(np.square(sizes))), sizes, strict=False)
-    ]
+    flats = np.split(rest, np.cumsum([size**2 for size in sizes], dtype=int))
+    matrices = [check_unitary(flat.reshape(k, k)) for flat, k in zip(flats, sizes, strict=False)]
     return [
-        Part(part.name, part.on, tuple(next(values) for _ in part.angles), part.matrix)
+        part
         if part.input_matrix is None
-        else Part("U", part.on, matrix=check_unitary(matrices[part.input_matrix]))
-        for part in flatten(parts)
+        else Part("U", part.on, matrix=matrices[part.input_matrix])
+        for part in with_angles(parts, angles.values(row[None], weight)[0].tolist())
+    ]
+
+
+def with_angles(parts: Iterable[Part], angles: Iterable[Any]) -> list[Part]:
+    """The components, with these angles in place of their own, in order."""
+    given = iter(angles)
+    return [
+        replace(part, angles=tuple(next(given) for _ in part.angles)) for part in flatten(parts)
     ]
 
 

@@ -132,6 +132,10 @@ class BaseLayer(nn.Module, Generic[C]):
         values, acceptance = self.simulator.measure(rows, weight, states, None)
         return Measurement(values.reshape(*shape, self.n_outputs), acceptance.reshape(shape))
 
+    def checked_rows(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Rows and weights as a simulator takes them."""
+        return self._rows(x, None, ())[1:3]
+
     def bound_parts(self, row: Tensor | None = None, matrices: Sequence[Tensor] = ()) -> list[Part]:
         """The circuit's components, with every angle and matrix at its value for one row."""
         _, x, weight, _ = self._rows(row, None, matrices)
@@ -172,7 +176,7 @@ class BaseLayer(nn.Module, Generic[C]):
     ) -> Tensor:
         if self._gradient == "shift":
             y = self._shifted(x, weight, state)
-        elif self._shots is None:
+        elif self._shots is None and self.backend is self.simulator:
             y = self.simulator.exact(x, weight, state)
         else:
             with torch.no_grad():

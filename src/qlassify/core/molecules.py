@@ -54,3 +54,14 @@ def scaffolds(smiles: Iterable[str]) -> np.ndarray:
     return np.array(
         [murcko.MurckoScaffoldSmiles(text) or text for text in canonical(smiles)], object
     )
+
+
+def molecules(smiles: Any) -> list[str]:
+    """The canonical spellings of a list or a single column of SMILES, all of which must be valid."""
+    texts = [text if isinstance(text, str) else "" for text in np.ravel(np.asarray(smiles, object))]
+    for row, why in enumerate(problems(texts)):
+        if why:
+            raise InputError(
+                f"The SMILES in row {row}, {texts[row][:60]!r}, cannot be read: {why}."
+            )
+    return canonical(texts)

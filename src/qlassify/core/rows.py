@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array
 from qlassify.core.errors import InputError
 
 KINDS = {"table": "a table", "image": "images", "smiles": "SMILES"}
+_SMILES = r"(?:\[[^]]+]|[BCNOPSFIbcnops*])(?:\[[^]]+]|Cl|Br|[BCNOPSFIbcnops*()=#$%:./\\\d-])*"
 
 
 def as_rows(X: Any) -> Any:
@@ -16,11 +17,34 @@ def as_rows(X: Any) -> Any:
     if isinstance(X, list | tuple | pd.Series) or (isinstance(X, np.ndarray) and X.ndim == 1):
         present = (row for row in X if not (pd.api.types.is_scalar(row) and pd.isna(row)))
         first: Any = next(present, None)
-        if isinstance(first, str) or (first is None and len(X) and np.asarray(X).dtype == object):
+        if isinstance(first, str) or (first is None and getattr(X, "dtype", None) == "object"):
             return np.array([row if isinstance(row, str) else "" for row in X], object)
         if np.ndim(first) >= 2:
             return [np.asarray(row) for row in X]
-    return np.asarray(X) if getattr(X, "ndim", 0) > 2 else as_frame(X)
+    if getattr(X, "ndim", 0) > 2:
+        return np.asarray(X)
+    frame = as_frame(X)
+    return (
+        as_rows(frame.iloc[:, 0].astype(object))
+        if frame.shape[1] == 1 and holds_smiles(frame.iloc[:, 0])
+        else frame
+    )
+
+
+def holds_smiles(column: pd.Series) -> bool:
+    """Whether the column's name says SMILES, or its cells are varied and look like them."""
+    texts = pd.Series(
+        [cell.strip() for cell in column[:500] if isinstance(cell, str)], dtype=object
+    )
+    if "smile" in str(column.name).lower():
+        return column.dtype.kind == "O" and (
+            not len(texts) or texts.str.fullmatch(_SMILES + "|").mean() > 0.3
+        )
+    return (
+        texts.nunique() > 10
+        and texts.str.len().mean() > 5
+        and texts.str.fullmatch(_SMILES).mean() > 0.8
+    )
 
 
 def kind_of(rows: Any) -> str:

@@ -64,7 +64,7 @@ class ShiftRule:
         if not kinds or not torch.is_grad_enabled():
             return centre.values
         # Autograd adds up the occurrences of a shared angle, each times its scale.
-        free = self.angles.resolve(self.angles.free, x, weight)
+        free = self.angles.free_angles.values(x, weight)
         free = torch.cat([free, x[:, self.angles.n_inputs :].detach()], dim=1)  # input matrices
         wanted = np.isin(self.angles.kind[self.angles.free], kinds)[self.terms[:, 0].astype(int)]
         return _Measured.apply(free, state, centre, self.unbound, self.terms[wanted], shots)

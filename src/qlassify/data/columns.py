@@ -14,8 +14,16 @@ _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|idx|index|key|no|nr|row|uid|uuid)\.?)|
 _FEWEST_ROWS = 10  # in a smaller table, distinct values are no sign of an identifier
 
 
-def not_a_feature(column: pd.Series) -> str | None:
-    """Why the column should be no feature unless it is asked for, if it should not."""
+def without_identifiers(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The columns that are features unless the user says otherwise. A note names the others."""
+    reasons = [_not_a_feature(frame.iloc[:, j]) for j in range(frame.shape[1])]
+    named = zip(frame.columns, reasons, strict=True)
+    if left := [f"{name!r} ({why})" for name, why in named if why and (name or why != "empty")]:
+        notes.append(f"Left out, unless --features names them: {', '.join(left)}.")
+    return frame.iloc[:, [why is None for why in reasons]]
+
+
+def _not_a_feature(column: pd.Series) -> str | None:
     distinct = column.nunique()
     if distinct <= 1 and not as_text(column[:1]).iloc[0]:
         return "empty"

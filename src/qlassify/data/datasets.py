@@ -1,6 +1,6 @@
 """Turn a file, or the name of a known data set, into rows and their targets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,9 +10,11 @@ import pandas as pd
 from sklearn import datasets as bundled
 from sklearn.utils import _safe_indexing
 
-from qlassify.core.cells import as_numbers, as_text, find_columns, spelling, typed
+from qlassify.core.cells import as_numbers, as_text, find_columns, spelling, typed, where
 from qlassify.core.errors import InputError, listing
-from qlassify.data.columns import as_labels, describe, not_a_feature
+from qlassify.core.molecules import problems, scaffolds
+from qlassify.core.rows import holds_smiles
+from qlassify.data.columns import as_labels, describe, without_identifiers
 from qlassify.data.decimals import Decimals
 from qlassify.data.images import (
     SUFFIXES,
@@ -103,6 +105,8 @@ def load_dataset(
     if not labelled.all():
         notes.append(f"{(~labelled).sum():,} rows have an empty target and are left out.")
         frame = frame[labelled]
+    by_scaffold = groups == "scaffold" and groups not in frame.columns
+    groups = None if by_scaffold else groups
     reserved = [at, *find_columns([groups] if groups else [], frame.columns)]
     if features:
         chosen = find_columns(features, frame.columns)
@@ -110,29 +114,41 @@ def load_dataset(
             raise InputError(f"{frame.columns[at]!r} is the target, so it cannot be a feature too.")
     else:
         chosen = [j for j in range(frame.shape[1]) if j not in reserved]
+    smiles = None if as_typed else _smiles_column(frame, chosen)
+    if smiles is not None:
+        if features and len(chosen) > 1:
+            raise InputError(
+                f"{frame.columns[smiles]!r} holds SMILES, so it must be the only feature."
+            )
+        notes.append(f"Feature: the SMILES in {frame.columns[smiles]!r}, and no other column.")
+        valid = problems(as_text(frame.iloc[:, smiles])) == ""
+        if not valid.all():
+            notes.append(
+                f"{(~valid).sum():,} rows have no valid SMILES and are left out, the first in "
+                f"{where(frame.iloc[:, smiles], int(valid.argmin()))}."
+            )
+        frame, chosen = frame[valid], []
+    elif by_scaffold:
+        raise InputError(f"--groups scaffold needs a column of SMILES, and {source} has none.")
     plain = frame.iloc[:, chosen + [at] * numeric_target]
     plain = Decimals().plain(plain, table.delimiter) if table else plain
-    X = plain.iloc[:, : len(chosen)]
-    if not features and not as_typed:
-        reasons = [not_a_feature(X.iloc[:, j]) for j in range(len(chosen))]
-        named = zip(X.columns, reasons, strict=True)
-        left = [f"{name!r} ({why})" for name, why in named if why and (name or why != "empty")]
-        notes += [f"Left out, unless --features names them: {', '.join(left)}."] if left else []
-        X = X.iloc[:, [why is None for why in reasons]]
-    if not X.shape[1]:
-        raise InputError(f"{source} has no column to learn from; name some with --features.")
-    if not as_typed:
-        X = typed(X)
-        notes += describe(X)
+    if smiles is not None:
+        X = as_text(frame.iloc[:, smiles]).to_numpy(object)
+    else:
+        X = plain.iloc[:, : len(chosen)]
+        X = X if features or as_typed else without_identifiers(X, notes)
+        if not X.shape[1]:
+            raise InputError(f"{source} has no column to learn from; name some with --features.")
+        if not as_typed:
+            notes += describe(X := typed(X))
     if numeric_target:
         y = pd.Series(as_numbers(plain.iloc[:, -1]), frame.index, name=frame.columns[at])
     else:
         y, merged = as_labels(frame.iloc[:, at])
         notes += merged
         _check_not_measured(y)
-    return Dataset(
-        X, y, as_labels(frame.iloc[:, reserved[1]])[0].to_numpy() if groups else None, notes
-    )
+    together = as_labels(frame.iloc[:, reserved[1]])[0].to_numpy() if groups else None
+    return Dataset(X, y, scaffolds(X) if by_scaffold else together, notes)
 
 
 def load_test_set(source: str, like: Dataset, encoding: str | None) -> Dataset:
@@ -144,7 +160,7 @@ def load_test_set(source: str, like: Dataset, encoding: str | None) -> Dataset:
         target=str(like.y.name),
         features=features,
         numeric_target=numeric,
-        as_typed=True,
+        as_typed=table,
         encoding=encoding,
     )
     X = typed(found.X, (like.X.dtypes == "float64").tolist()) if table else found.X
@@ -153,7 +169,7 @@ def load_test_set(source: str, like: Dataset, encoding: str | None) -> Dataset:
 
 
 def read_batches(
-    source: str, features: Sequence[str] | None, encoding: str | None
+    source: str, features: Sequence[str] | None, encoding: str | None, smiles: bool = False
 ) -> Iterator[Batch]:
     """Read rows to predict, a bounded number at a time."""
     path = Path(source)
@@ -172,9 +188,29 @@ def read_batches(
             yield Batch(rows, pd.DataFrame({"row": np.arange(len(rows)) + start}))
         return
     (pieces, table), decimals = _pieces(source, encoding), Decimals()
+    column = None
     for frame in pieces:
+        if smiles:
+            column = _smiles_column(frame, range(frame.shape[1])) if column is None else column
+            if column is None and frame.shape[1] > 1:
+                raise InputError(f"{source} has no column of SMILES; call it 'smiles'.")
+            yield Batch(as_text(frame.iloc[:, column or 0]).to_numpy(object), frame)
+            continue
         X = frame if features is None else frame.iloc[:, find_columns(features, frame.columns)]
         yield Batch(decimals.plain(X, table.delimiter) if table else X, frame)
+
+
+def _smiles_column(frame: pd.DataFrame, among: Iterable[int]) -> int | None:
+    found = [j for j in among if holds_smiles(frame.iloc[:, j])]
+    if len(found) > 1:
+        plain = [j for j in found if str(frame.columns[j]).lower() in ("smile", "smiles")]
+        if len(plain) != 1:
+            raise InputError(
+                f"The columns {listing(frame.columns[found])} all hold SMILES; call the one to use "
+                f"'smiles'."
+            )
+        return plain[0]
+    return found[0] if found else None
 
 
 def _load_folder(folder: Path, pattern: str | None) -> Dataset:

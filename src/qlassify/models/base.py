@@ -1,5 +1,6 @@
 """What every classifier shares: encode the inputs, build a network, train it, and run it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -9,14 +10,15 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, _safe_indexing, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from qlassify.core.errors import InputError
-from qlassify.core.rows import KINDS, as_rows, kind_of
+from qlassify.core.molecules import problems
+from qlassify.core.rows import KINDS, as_rows, holds_smiles, kind_of
 from qlassify.core.seeds import seeded
+from qlassify.models.fingerprints import FingerprintEncoder
 from qlassify.models.image_encoder import ImageEncoder
 from qlassify.models.settings import resolve
 from qlassify.models.stored import Stored, is_fitted_name
@@ -25,7 +27,11 @@ from qlassify.models.targets import find_classes, to_labels
 from qlassify.nn.scale import Scale
 from qlassify.training.loop import History, Recipe, Watch, run_in_batches, train
 
-ENCODERS: dict[str, Any] = {"table": TableEncoder, "image": ImageEncoder}
+ENCODERS: dict[str, Any] = {
+    "table": TableEncoder,
+    "image": ImageEncoder,
+    "smiles": FingerprintEncoder,
+}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -57,6 +63,7 @@ class Classifier(ClassifierMixin, Stored):
 
     takes: ClassVar[tuple[str, ...]] = ("table",)
     dtype: ClassVar[torch.dtype] = torch.float64
+    controls_share_work: ClassVar[bool] = False  # then `compare` runs them in one worker
     tuned: ClassVar[tuple[str, float]] = (
         "learning_rate",
         3,
@@ -72,7 +79,7 @@ class Classifier(ClassifierMixin, Stored):
         X, y, labels = self._labelled(X, y)
         self.classes_, codes = find_classes(labels)
         with seeded(self.seed_, self._device()), torch.enable_grad():
-            self.encoder_, inputs = self._fit_encoder(X, y, codes)
+            self.encoder_, inputs, codes = self._fit_encoder(X, y, codes, watch := watch or Watch())
             self.seen_ = np.unique(self.encoder_.hashes(X))
             targets = torch.as_tensor(codes, device=self._device())
             self.network_, self.history_ = self._learn(
@@ -81,19 +88,35 @@ class Classifier(ClassifierMixin, Stored):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The probability of each class: (rows, classes)."""
-        return self._run(X).double().softmax(1).numpy(force=True)
+        """The probability of each class: (rows, classes). A row with `problems` gets NaN."""
+        check_is_fitted(self)
+        X = self._rows(X)
+        usable = self.problems(X) == ""
+        probabilities = np.full((len(X), len(self.classes_)), np.nan)
+        logits = self._run(X if usable.all() else X[usable])
+        probabilities[usable] = logits.double().softmax(1).numpy(force=True)
+        return probabilities
+
+    def problems(self, X: Any) -> np.ndarray:
+        """Why each row cannot be used, or "" if it can. Only an invalid SMILES has a reason."""
+        X = self._rows(X)
+        return problems(X) if kind_of(X) == "smiles" else np.full(len(X), "")
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(1)]
+        """The most probable class of each row, or None for a row with `problems`."""
+        return self.decide(self.predict_proba(X))
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The predictions that go with these probabilities."""
+        labels, unusable = self.classes_[probabilities.argmax(1)], np.isnan(probabilities[:, 0])
+        return np.where(unusable, None, labels) if unusable.any() else labels  # type: ignore[call-overload]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With `bins`, `y` is numeric, and rows outside them are left out."""
         labels, kept = to_labels(y, self.bins, self.labels)
         weights = None if sample_weight is None else np.asarray(sample_weight)[kept]
-        return float(accuracy_score(labels, self.predict(X)[kept], sample_weight=weights))
+        check_consistent_length(predicted := self.predict(X), kept)
+        return float(np.average(predicted[kept] == labels, weights=weights))
 
     def embed(self, X: Any) -> np.ndarray:
         """The learned features that the network's last module reads: (rows, features)."""
@@ -148,10 +171,12 @@ class Classifier(ClassifierMixin, Stored):
         """The unfitted preprocessing."""
         return ENCODERS[kind_of(X)]()
 
-    def _fit_encoder(self, X: Any, y: Any, codes: np.ndarray) -> tuple[Any, np.ndarray]:
-        """The fitted preprocessing, and the inputs to train the network on."""
+    def _fit_encoder(
+        self, X: Any, y: Any, codes: np.ndarray, watch: Watch
+    ) -> tuple[Any, np.ndarray, np.ndarray]:
+        """The fitted preprocessing, and the inputs and targets to train the network on."""
         encoder = self._encoder(self._settings(), X)
-        return encoder, encoder.fit_transform(X)
+        return encoder, encoder.fit_transform(X), codes
 
     def _learn(self, x: Tensor, y: Tensor, watch: Watch) -> tuple[nn.Sequential, History]:
         """The trained network, and its curves."""
@@ -186,8 +211,15 @@ class Classifier(ClassifierMixin, Stored):
 
     def _rows(self, X: Any) -> Any:
         """`X` in a form whose rows can be counted and picked."""
-        rows = as_rows(X)
-        takes = [self.encoder_.takes] if hasattr(self, "encoder_") else self.takes
+        takes = [self.encoder_.takes] if hasattr(self, "encoder_") else list(self.takes)
+        if takes == ["smiles"] and isinstance(X, pd.DataFrame):
+            found = [j for j in range(X.shape[1]) if holds_smiles(X.iloc[:, j])]
+            X = (
+                X.iloc[:, found[0] if found else 0].astype(object)
+                if 1 in (len(found), X.shape[1])
+                else X
+            )
+        rows = X if takes == ["table"] and isinstance(X, pd.DataFrame) else as_rows(X)
         if kind_of(rows) not in takes:
             wanted = " or ".join(KINDS[kind] for kind in takes)
             raise InputError(
@@ -200,13 +232,18 @@ class Classifier(ClassifierMixin, Stored):
         X = self._rows(X)
         labels, kept = to_labels(y, self.bins, self.labels)
         check_consistent_length(X, kept)
+        if (invalid := kept & (self.problems(X) != "")).any():
+            logging.getLogger("qlassify").warning(
+                f"{invalid.sum():,} rows have no valid SMILES and are left out."
+            )
+            labels, kept = labels[~invalid[kept]], kept & ~invalid
         if kept.all():
             return X, y, labels
         return _safe_indexing(X, np.flatnonzero(kept)), np.asarray(y)[kept], labels
 
-    def _encode(self, watch: Watch | None) -> Watch:
+    def _encode(self, watch: Watch) -> Watch:
         """The watch as the training loop takes it."""
-        watch = replace(watch or Watch(), identity=f"{self.name} {self.settings_} {self.seed_}")
+        watch = replace(watch, identity=f"{self.name} {self.settings_} {self.seed_}")
         if watch.held_out is None:
             return watch
         X, _, labels = self._labelled(*watch.held_out)
@@ -220,6 +257,8 @@ class Classifier(ClassifierMixin, Stored):
         X = self._rows(X)
         if isinstance(X, pd.DataFrame) and X.columns.inferred_type != "string":
             _check_width(X.shape[1], self)
+        if "device" in self.encoder_.get_params():
+            self.encoder_.device = self.device
         x = self._tensor(self.encoder_.transform(X))
         network = cast(nn.Sequential, self.network_.to(x.device))
         with seeded(self.seed_, x.device):  # so that a model with shots repeats its answers

@@ -28,11 +28,12 @@ def score_rows(model: Classifier, X: Any, y: Any) -> dict[str, Any]:
         raise InputError(
             f"No row has one of the model's classes, {listing(model.classes_.tolist())}."
         )
-    predicted = model.predict_proba(X)[kept].argmax(1)
+    probabilities = model.predict_proba(X)[kept]
+    predicted = np.where(np.isnan(probabilities[:, 0]), len(names), probabilities.argmax(1))
     unseen = ~model.was_trained_on(X)[kept]
 
     def summary(rows: np.ndarray) -> dict[str, Any]:
-        matrix = confusion(truth[rows], predicted[rows], len(names))
+        matrix = confusion(truth[rows], predicted[rows], len(names) + 1)
         return {"rows": int(rows.sum()), **scores(matrix)}
 
     return {

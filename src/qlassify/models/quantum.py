@@ -1,9 +1,11 @@
 """What quantum classifiers share: shots, and the controls that test whether the circuit helps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor, nn
 
 from qlassify.core.errors import InputError
@@ -48,6 +50,24 @@ class QuantumClassifier(Classifier):
     )
 
     controls: ClassVar[tuple[str, ...]] = tuple(CONTROLS)
+
+    def use_processor(self, connect: Callable[[nn.Module], None]) -> None:
+        """From now on, train and predict on the processor. `run_on` calls this on a copy."""
+        self._connect = connect
+        if hasattr(self, "network_"):
+            connect(self.network_)
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if hasattr(self, "_connect"):  # a grid search must not fall back to simulation unnoticed
+            twin.use_processor(self._connect)
+        return twin
+
+    def _new_network(self, device: torch.device) -> nn.Sequential:
+        network = super()._new_network(device)
+        if hasattr(self, "_connect") and self._settings().control != "classical":
+            self._connect(network)
+        return network
 
     def build_network(self) -> nn.Sequential:
         s, network = self._settings(), super().build_network()

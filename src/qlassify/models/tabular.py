@@ -32,7 +32,8 @@ class TableNetwork(Classifier):
     )
 
     def _encoder(self, s: Any, X: Any) -> Any:
-        return super()._encoder(s, X).set_params(scaling=s.scaling)
+        encoder = super()._encoder(s, X)
+        return encoder if encoder.takes == "smiles" else encoder.set_params(scaling=s.scaling)
 
     def _recipe(self, s: Any, x: Tensor, y: Tensor) -> Recipe:
         rows = len(x)

@@ -121,6 +121,19 @@ class Readings:
             kept &= counts[..., modes].sum(-1) == count
         return kept
 
+    def draw(
+        self, patterns: np.ndarray, times: np.ndarray, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What the detectors show, and how often, for patterns of photons that came so many times."""
+        for mode, detector in enumerate(self.detectors):
+            if detector != "pnr" and len(patterns):
+                chances = response(detector, max(1, int(patterns.max())))[patterns[:, mode]]
+                split = random.multinomial(times, chances / chances.sum(1, keepdims=True))
+                rows, seen = np.nonzero(split)
+                patterns, times = patterns[rows], split[rows, seen]
+                patterns[:, mode] = seen
+        return patterns, times
+
     def merged(self, counts: np.ndarray) -> np.ndarray:
         """The patterns as outcomes show them."""
         if not self.merge:

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qlassify.core.angles import AngleTable
 from qlassify.core.devices import OnDevice
+from qlassify.core.reversible import evolve
 from qlassify.photonic.fock import Basis
 from qlassify.photonic.mixture import GROW, SPREAD, SQUARE, Mixture
 from qlassify.photonic.plan import MATRIX, PHASE, Plan
@@ -16,16 +18,26 @@ from qlassify.photonic.plan import MATRIX, PHASE, Plan
 class _Moments(NamedTuple):
     """Operations grouped so that each group touches no mode twice, and runs as one update."""
 
-    start: int
-    stop: int
-    tables: OnDevice  # partner mode, operation, and the cos and sin factors, each (moments, modes)
+    angles: AngleTable  # for each moment and mode
+    tables: OnDevice  # each mode's partner, and the cos and sin factors on itself and its partner
+
+    def apply(self, i: int, coefficients: Tensor, state: Tensor, adjoint: bool) -> Tensor:
+        partner = self.tables.like(state)[0][i]
+        own, other = (coefficients.conj() if adjoint else coefficients).split(1, dim=-1)
+        if adjoint:
+            return own * state + (other * state).index_select(1, partner)
+        return own * state + other * state.index_select(1, partner)
+
+    def slope(self, i: int, before: Tensor, d_after: Tensor) -> Tensor:
+        sources = before, before.index_select(1, self.tables.like(before)[0][i])
+        return torch.stack([(d_after * source.conj()).sum(-1) for source in sources], dim=-1)
 
 
 class ColumnsReference:
     """Runs a plan: (rows, inputs) -> (rows, modes, columns)."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self._columns = plan, OnDevice(plan.columns)
 
     @cached_property
     def _segments(self) -> list[_Moments]:
@@ -48,34 +60,32 @@ class ColumnsReference:
             moments.append(max(busy[a], busy[b]))
             busy[a] = busy[b] = moments[-1] + 1
         partner = np.tile(np.arange(modes), (max(busy), 1))
-        which = np.full_like(partner, len(ops))  # an idle mode reads an extra angle of zero
+        which = np.full_like(partner, -1)  # an idle mode has an angle of zero
         factors = np.zeros(
             (2, *partner.shape, 2), complex
         )  # [cos or sin, moment, mode, own or other]
         factors[0, ..., 0] = 1
         for i, (moment, (gate, a, b)) in enumerate(zip(moments, ops, strict=True)):
-            which[moment, [a, b]], partner[moment, [a, b]] = i, [b, a]
+            which[moment, [a, b]], partner[moment, [a, b]] = start + i, [b, a]
             if gate == PHASE:
                 factors[1, moment, a, 0] = 1j
             else:
                 factors[:, moment, a] = self.plan.gates[gate, :, 0]
                 factors[:, moment, b] = self.plan.gates[gate, :, 1, ::-1]
-        return _Moments(start, stop, OnDevice(partner, which, *factors))
+        return _Moments(self.plan.angles.select(which.ravel()), OnDevice(partner, *factors))
 
     def _run(self, moments: _Moments, state: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-        partner, which, on_cos, on_sin = moments.tables.like(x)
-        angles = self.plan.angles.resolve(np.arange(moments.start, moments.stop), x, weight)
-        angles = torch.nn.functional.pad(angles, (0, 1))[:, which, None]
-        factors = angles.cos() * on_cos + angles.sin() * on_sin
-        for factor, other in zip(factors.unbind(1), partner, strict=True):
-            state = factor[..., :1] * state + factor[..., 1:] * state[:, other]
-        return state
+        partner, on_cos, on_sin = moments.tables.like(x)
+        angles = moments.angles.values(x, weight).reshape(len(x), *partner.shape, 1)
+        return evolve(moments, (angles.cos() * on_cos + angles.sin() * on_sin).unbind(1), state)
 
     def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
         dtype = torch.promote_types(x.dtype, torch.complex64)
         identity = torch.eye(self.plan.modes, dtype=dtype, device=x.device)[None]
         no_row = x.new_zeros(1, x.shape[1])
-        state = self._run(self._segments[0], identity[..., self.plan.columns], no_row, weight)
+        state = self._run(
+            self._segments[0], identity[..., self._columns.like(x)[0]], no_row, weight
+        )
         for step in self._steps:
             if not isinstance(step, int):
                 state = self._run(step, state, x, weight)

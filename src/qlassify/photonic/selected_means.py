@@ -32,7 +32,7 @@ class SelectedMeans:
     ) -> None:
         overlap = np.where(np.eye(photons), 1, math.sqrt(indistinguishability))
         self.tables = OnDevice(np.isin(np.arange(modes), kept).astype(float)[:, None], overlap)
-        self.engine = _Minors(photons)
+        self.permanents = Permanents(photons)
 
     def __call__(self, columns: Tensor) -> Measurement:
         inside, overlap = self.tables.like(columns)
@@ -40,21 +40,26 @@ class SelectedMeans:
         # With unit columns perm(G) is at least 1, so no precision is lost however rare the event.
         reach = acceptance_of((a.real.square() + a.imag.square()).mT)
         a = a * reach.masked_fill(reach == 0, 1).rsqrt()[:, None]
-        gram = (a.mH @ a) * overlap
-        flat = evaluate(self.engine, torch.view_as_real(gram).flatten(1), reach.new_empty(0), None)
-        rest = torch.view_as_complex(flat.unflatten(1, (*gram.shape[1:], 2)))
-        permanent = (gram[:, 0] * rest[:, 0]).real.sum(1)
+        permanent, rest = self.permanents((a.mH @ a) * overlap)
+        permanent = permanent.real
         counts = ((a.conj() @ (rest * overlap)) * a).real.sum(2)
         possible = (reach != 0).all(1)
         means = zero_unless(possible, counts / permanent.masked_fill(~possible, 1)[:, None])
         return Measurement(means, permanent * reach.prod(1))
 
 
-class _Minors:
+class Permanents:
     """An engine whose rows are complex matrices, and whose outputs are their minors' permanents."""
 
     def __init__(self, size: int) -> None:
         self.size = size
+
+    def __call__(self, matrices: Tensor) -> tuple[Tensor, Tensor]:
+        """The permanent of each matrix, and those of its minors."""
+        rows = torch.view_as_real(matrices).flatten(1)
+        flat = evaluate(self, rows, rows.new_empty(0), None)
+        rest = torch.view_as_complex(flat.unflatten(1, (self.size, self.size, 2)))
+        return (matrices[:, 0] * rest[:, 0]).sum(1), rest
 
     def forward(
         self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qlassify.core.angles import AngleTable
 from qlassify.core.backend import Measurement, in_pieces
 from qlassify.core.circuit import flatten
 from qlassify.core.devices import OnDevice
@@ -122,6 +123,12 @@ class PhotonicSimulator(BaseSimulator):
         """The occupied columns of each row's matrix: (rows, modes, columns)."""
         return evaluate(self._columns_engine, x, weight, None)
 
+    def matrix(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Each row's whole matrix, with any phase noise."""
+        if self._steady:
+            return self._steady.matrix(*self._drawn(x, weight))
+        return evaluate(self._matrix_engine, x, weight, None)
+
     def reduce(self, y: Tensor) -> Tensor:
         """From a distribution over the outcomes to the readout."""
         return y @ self._outcomes.like(y)[0] if isinstance(self.readout, MeanPhotons) else y
@@ -141,13 +148,13 @@ class PhotonicSimulator(BaseSimulator):
     # Phase noise: every phase becomes an input, with its error, of a simulator that has none.
 
     @cached_property
-    def _varying(self) -> tuple[np.ndarray, OnDevice]:
+    def _varying(self) -> tuple[np.ndarray, OnDevice, AngleTable]:
         """The angles that are free or on a phase shifter, and which of them are the latter."""
         shifters = np.array(
             [part.name == "PS" for part in flatten(self.parts) for _ in part.angles], bool
         )
         positions = np.union1d(self.angles.free, np.flatnonzero(shifters))
-        return positions, OnDevice(shifters[positions].astype(float))
+        return positions, OnDevice(shifters[positions].astype(float)), self.angles.select(positions)
 
     @cached_property
     def _steady(self) -> "PhotonicSimulator | None":
@@ -158,7 +165,7 @@ class PhotonicSimulator(BaseSimulator):
 
     def _drawn(self, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
         angles, step = (
-            self.angles.resolve(self._varying[0], x, weight),
+            self._varying[2].values(x, weight),
             self.noise.phase_imprecision,
         )
         set_to = angles.detach()
@@ -187,6 +194,14 @@ class PhotonicSimulator(BaseSimulator):
     @cached_property
     def _columns_engine(self) -> Engine:
         return MatrixColumns(self._plan)
+
+    @cached_property
+    def _whole_plan(self) -> Plan:
+        return compile_plan(modes := len(self.occupation), self.parts, self.angles, range(modes))
+
+    @cached_property
+    def _matrix_engine(self) -> Engine:
+        return MatrixColumns(self._whole_plan)
 
     @cached_property
     def _readout_engine(self) -> Engine | None:
@@ -273,5 +288,4 @@ class PhotonicSimulator(BaseSimulator):
             )
         own = state_width == space_size(events.modes, events.photons, events.space)
         patterns = basis(events.modes, events.photons, events.space if own else "fock").patterns
-        plan = compile_plan(events.modes, self.parts, self.angles, range(events.modes))
-        return AmplitudeInput(plan, events.basis, patterns, squared)
+        return AmplitudeInput(self._whole_plan, events.basis, patterns, squared)

@@ -2,6 +2,7 @@
 
 from qlassify.qubit.circuit import Circuit
 from qlassify.qubit.descriptors import entangling_capability, expressibility
+from qlassify.qubit.exchange import from_qiskit, to_qasm, to_qiskit
 from qlassify.qubit.layer import Layer
 from qlassify.qubit.noise import Noise
 from qlassify.qubit.readouts import Amplitudes, Expectation, Probabilities, ProbabilityOfZero
@@ -16,4 +17,7 @@ __all__ = [
     "ProbabilityOfZero",
     "entangling_capability",
     "expressibility",
+    "from_qiskit",
+    "to_qasm",
+    "to_qiskit",
 ]

@@ -6,111 +6,74 @@ the expectations of I, X, Y and Z, on which a noisy gate is a real matrix.
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from qlassify.core.angles import INPUT, AngleTable
-from qlassify.core.circuit import Part, flatten
+from qlassify.core.angles import AngleTable
+from qlassify.core.circuit import Part
 from qlassify.core.devices import OnDevice
+from qlassify.core.reversible import evolve
+from qlassify.qubit.fusion import Fused
 from qlassify.qubit.gates import PAULIS, matrix_terms, pauli_matrix
 from qlassify.qubit.noise import Noise
 
 
-class _Family(NamedTuple):
-    """Gates whose matrices are built together: sum_k wave_k(angle) terms[k]."""
-
-    terms: OnDevice
-    positions: np.ndarray  # of their angles
-    per_row: bool
-
-
 class _Evolution:
-    """Applies each gate's matrix, after multiplying together those on the same wires."""
+    """Applies a circuit's blocks to states with `values` numbers a wire."""
 
-    def __init__(
-        self,
-        wires: int,
-        parts: Sequence[Part],
-        angles: AngleTable,
-        terms_of: Callable[[Part], np.ndarray],
-    ) -> None:
-        self.wires, self.angles = wires, angles
-        members: dict[tuple[object, bool], list[tuple[Part, int]]] = {}
-        self.blocks: list[tuple[tuple[int, ...], list[tuple[int, int]]]] = []
-        latest: dict[int, int] = {}  # the last block on each wire
-        position = 0
-        for part in flatten(parts):
-            per_row = bool(part.angles) and angles.kind[position] == INPUT
-            family = members.setdefault(
-                key := (part.name if part.matrix is None else part, per_row), []
-            )
-            last = {latest.get(wire, -1) for wire in part.on}
-            if len(last) > 1 or (at := last.pop()) < 0 or self.blocks[at][0] != part.on:
-                at = len(self.blocks)
-                self.blocks.append((part.on, []))
-                latest.update(dict.fromkeys(part.on, at))
-            self.blocks[at][1].append((list(members).index(key), len(family)))
-            family.append((part, position if part.angles else -1))
-            position += len(part.angles)
-        self.families = [
-            _Family(OnDevice(terms_of(family[0][0])), np.array([at for _, at in family]), per_row)
-            for (_, per_row), family in members.items()
-        ]
-
-    def matrices(self, x: Tensor, weight: Tensor) -> Iterator[tuple[tuple[int, ...], Tensor]]:
-        """Each block's wires, and its matrix: (rows or 1, size, size)."""
-        built = []
-        for family in self.families:
-            (terms,) = family.terms.like(x)
-            if len(terms) == 1:
-                built.append([terms] * len(family.positions))
-                continue
-            rows = x if family.per_row else x.new_zeros(1, x.shape[1])
-            half = self.angles.resolve(family.positions, rows, weight) / 2
-            waves = [
-                f(k * half) for k in range(1, len(terms) // 2 + 1) for f in (torch.cos, torch.sin)
-            ]
-            weights = torch.stack([torch.ones_like(half), *waves], dim=-1).to(terms.dtype)
-            built.append(list(torch.tensordot(weights, terms, 1).unbind(1)))
-        for on, gates in self.blocks:
-            yield on, functools.reduce(lambda m, g: g @ m, (built[f][i] for f, i in gates))
+    def __init__(self, wires: int, values: int, fused: Fused) -> None:
+        self.wires, self.values, self.fused = wires, values, fused
 
     def run(self, x: Tensor, weight: Tensor, first: Tensor, state: Tensor | None) -> Tensor:
-        """Evolve `state`, or the product state with the values `first` on every wire."""
-        blocks = self.matrices(x, weight)
+        """Evolve `state`, or the product state with the numbers `first` on every wire."""
+        steps = list(zip(self.fused.blocks, self.fused.matrices(x, weight), strict=True))
         if state is None:
-            factors, rest, joined = [first[None, :, None]] * self.wires, [], set[int]()
-            for on, matrix in blocks:
-                if len(on) == 1 and on[0] not in joined:
-                    factors[on[0]] = matrix @ factors[on[0]]
-                else:
-                    rest.append((on, matrix))
-                    joined.update(on)
+            factors = [first[None, :, None]] * self.wires
+            for block, matrix in (step for step in steps if step[0].opens):
+                factors[block.on[0]] = matrix @ factors[block.on[0]]
             state = functools.reduce(lambda s, f: (s * f.mT).flatten(1)[..., None], factors)[..., 0]
-            blocks = iter(rest)
-        for on, matrix in blocks:
-            state = apply(matrix, on, state, self.wires)
+            steps = [step for step in steps if not step[0].opens]
+        gates = _Gates([block.on for block, _ in steps], self.wires, self.values)
+        if self.values == 2:
+            return evolve(gates, [matrix for _, matrix in steps], state).expand(len(x), -1)
+        for i, (_, matrix) in enumerate(
+            steps
+        ):  # noise cannot be undone, so autograd keeps each state
+            state = gates.apply(i, matrix, state, False)
         return state.expand(len(x), -1)
 
 
-def apply(matrix: Tensor, on: Sequence[int], state: Tensor, wires: int) -> Tensor:
-    """`matrix` (rows or 1, size, size) on some wires of `state` (rows or 1, values)."""
-    values, size = round(matrix.shape[-1] ** (1 / len(on))), matrix.shape[-1]
-    edges = [-1, *sorted(on), wires]
-    gaps = [values ** (b - a - 1) for a, b in itertools.pairwise(edges)]
-    shape = [n for gap in gaps for n in (gap, values)][:-1]
-    axes, front = [2 + 2 * sorted(on).index(wire) for wire in on], list(range(1, len(on) + 1))
-    moved = state.reshape(len(state), *shape).movedim(axes, front)
-    out = matrix @ moved.reshape(len(state), size, state.shape[1] // size)
-    return (
-        out.reshape(len(out), *moved.shape[1:])
-        .movedim(front, axes)
-        .reshape(len(out), state.shape[1])
-    )
+class _Gates(NamedTuple):
+    """Matrices (rows or 1, side, side) on rising lists of wires, for states (rows or 1, numbers)."""
+
+    places: list[list[int]]
+    wires: int
+    values: int
+
+    def _facing(self, i: int, state: Tensor) -> tuple[Tensor, torch.Size, list[int]]:
+        """The state as (rows, the gate's wires, the rest), and how to put it back."""
+        on = self.places[i]
+        gaps = [self.values ** (b - a - 1) for a, b in itertools.pairwise([-1, *on, self.wires])]
+        shape = [n for gap in gaps for n in (gap, self.values)][:-1]
+        order = [0, *range(2, len(shape) + 1, 2), *range(1, len(shape) + 1, 2)]
+        moved, side = state.reshape(len(state), *shape).permute(order), self.values ** len(on)
+        return (
+            moved.reshape(len(state), side, state.shape[1] // side),
+            moved.shape[1:],
+            np.argsort(order).tolist(),
+        )
+
+    def apply(self, i: int, coefficients: Tensor, state: Tensor, adjoint: bool) -> Tensor:
+        facing, shape, back = self._facing(i, state)
+        out = (coefficients.mH if adjoint else coefficients) @ facing
+        return out.reshape(len(out), *shape).permute(back).reshape(len(out), state.shape[1])
+
+    def slope(self, i: int, before: Tensor, d_after: Tensor) -> Tensor:
+        return self._facing(i, d_after)[0] @ self._facing(i, before)[0].mH
 
 
 def on_each_wire(matrices: Sequence[Tensor], state: Tensor) -> Tensor:
@@ -139,7 +102,7 @@ class PureReference(_Evolution):
     """The amplitudes: (rows, 2^wires)."""
 
     def __init__(self, wires: int, parts: Sequence[Part], angles: AngleTable) -> None:
-        super().__init__(wires, parts, angles, matrix_terms)
+        super().__init__(wires, 2, Fused(parts, angles, 2, matrix_terms))
         self.zero = OnDevice(np.array([1, 0j]))
 
     def __call__(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
@@ -150,7 +113,8 @@ class MixedReference(_Evolution):
     """The expectation of every Pauli word, in the order of IXYZ as digits: (rows, 4^wires)."""
 
     def __init__(self, wires: int, parts: Sequence[Part], angles: AngleTable, noise: Noise) -> None:
-        super().__init__(wires, parts, angles, functools.partial(_transfer_terms, noise.channel()))
+        terms_of = functools.partial(_transfer_terms, noise.channel())
+        super().__init__(wires, 4, Fused(parts, angles, 4, terms_of))
         traces = np.array([pauli.T.ravel() for pauli in PAULIS.values()])
         self.tables = OnDevice(np.array([1.0, 0, 0, 1]), traces)
 

@@ -79,7 +79,7 @@ class QubitSimulator(BaseSimulator):
         return found
 
     def _paulis(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
-        copies = 4 + (len(self._mixed.blocks) if torch.is_grad_enabled() else 0)
+        copies = 4 + (len(self._mixed.fused.blocks) if torch.is_grad_enabled() else 0)
         if x.is_cpu:
             size = copies * len(x) * 4**self.wires * x.itemsize
             check_memory(size, "The density matrices of this batch", "pass fewer rows at a time")

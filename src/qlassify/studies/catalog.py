@@ -1,10 +1,11 @@
 """Every study, by the name that the command line uses."""
 
-from qlassify.studies import iris, mnist, plankton
+from qlassify.studies import iris, mnist, plankton, polymers
 from qlassify.studies.study import Study
 
 STUDIES = {
     "iris": Study("Iris: from photon patterns to classes", iris.experiments),
     "mnist": Study("MNIST: three photonic models", mnist.experiments),
     "plankton": Study("Phytoplankton: quantum convolutions", plankton.experiments),
+    "polymers": Study("Polymers: the optical gap on three photons", polymers.experiments),
 }

@@ -32,15 +32,19 @@ def experiments(data: str | None, preset: str) -> Iterator[Experiment]:
     images = load_dataset(data)
     X, y, once = images.X, images.y, {"repeats": 1, "baselines": False}
 
+    twins = once | {"controls": ["classical"]}
+
     def models(*names: str) -> dict[str, Any]:
         return {name: make_model(name, preset=preset) for name in names}
 
     shallow = "qccnn-1", "qcresnet-1", "cnn", "resnet"
-    options = {"repeats": 3 if preset == "default" else 1, "baselines": ["svm"]}
+    options = twins | {"repeats": 3 if preset == "default" else 1, "baselines": ["svm"]}
     yield Experiment(f"The {preset} preset", X, y, models(*shallow), options, PUBLISHED, [_SOURCE])
+    if preset == "default":
+        yield Experiment("The default preset, with every control", X, y, models(*shallow[:2]), once)
     deep = models("qccnn-2", "qcresnet-2")
     yield Experiment(
-        f"The {preset} preset, with two quantum layers", X, y, deep, once, PUBLISHED, [_SOURCE]
+        f"The {preset} preset, with two quantum layers", X, y, deep, twins, PUBLISHED, [_SOURCE]
     )
     if preset == "paper":
         circuits = {
@@ -64,9 +68,15 @@ def experiments(data: str | None, preset: str) -> Iterator[Experiment]:
     except InputError:  # other images have no day in their names
         return
     note = "Images of one day look alike, so this is the fairer guide to new samples."
-    by_day = once | {"groups": days, "controls": ["classical"]}
+    by_day = twins | {"groups": days}
     yield Experiment(
-        "The default preset, with whole days held out", X, y, models(*shallow), by_day, {}, [note]
+        "The default preset, with whole days held out",
+        X,
+        y,
+        models(*shallow[:2]),
+        by_day,
+        {},
+        [note],
     )
 
 

@@ -10,17 +10,16 @@ _SAMPLE, _SIDE, _TOLERANCE = 1000, 12, 0.02
 
 @dataclass(frozen=True)
 class Jitter:
-    """A small shift, turn and zoom for each image and, with `flips`, any of a square's symmetries."""
+    """A small shift, turn and zoom for each image and, with `flips`, a mirror on either axis."""
 
     flips: bool
     strength: float = 1.0
 
     def __call__(self, x: Tensor) -> Tensor:
-        draws = 2 * torch.rand(len(x), 2, 5, device=x.device, dtype=x.dtype) - 1
+        draws = 2 * torch.rand(len(x), 2, 4, device=x.device, dtype=x.dtype) - 1
         linear = torch.eye(2, device=x.device) + 0.12 * self.strength * draws[..., :2]
         if self.flips:
             linear = linear * draws[..., 3:4].sign()
-            linear = torch.where(draws[:, :1, 4:] > 0, linear, linear.flip(1))
         motion = torch.cat([linear, 0.12 * self.strength * draws[..., 2:3]], dim=2)
         grid = nn.functional.affine_grid(motion, list(x.shape), align_corners=False)
         return nn.functional.grid_sample(x, grid, padding_mode="border", align_corners=False)

@@ -41,6 +41,7 @@ class Recipe:
     objective: Objective = cross_entropy
     augment: Callable[[Tensor], Tensor] | None = None
     alternation: Alternation | None = None  # in place of gradients through the circuit
+    stop: Callable[[], bool] | None = None  # asked after each epoch
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Watch:
 
 
 def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch) -> History:
-    """Train in place, with PyTorch's generator, and return the curves. The last epoch is kept."""
+    """Train in place, with PyTorch's generator, and return the curves."""
     if not any(parameter.requires_grad for parameter in network.parameters()):
         return {}
     optimizer = _optimizer(network, recipe)
@@ -118,6 +119,8 @@ def train(network: nn.Module, x: Tensor, y: Tensor, recipe: Recipe, watch: Watch
             checkpoint.save_if_due(network, optimizer, history)
         if watch.progress:
             watch.progress(epoch + 1, recipe.epochs)
+        if recipe.stop and recipe.stop():
+            break
     network.eval()
     return history
 

@@ -139,7 +139,7 @@ def _factor(matrix: Slots, size: int, chunks: int, i: int, j: int) -> Value:
 def _locate(
     program: _Program, i: int, x: Slots, pool: Slots, where: int
 ) -> tuple[Slots, int, int, int]:
-    """The matrix of operation `i`, its first mode and size, and its chunks: 0 if it has a lane a row."""
+    """Operation `i`'s matrix, first mode, size and chunks, which are 0 for a matrix by row."""
     ops, segments, a = program.ops, program.segments, program.ops[i, 1]
     if ops[i, 0] == ROW_MATRIX:
         return complexes(x + source_of(program.angles, i)), a, ops[i, 2] + 1 - a, 0
@@ -182,7 +182,7 @@ def _apply(
     state = state + -segments[number, _LOW] * count
     for i in range(segments[number, _START], segments[number, _STOP]):
         gate, a, b = ops[i, 0], ops[i, 1], ops[i, 2]
-        if gate == MATRIX or gate == ROW_MATRIX:
+        if gate <= MATRIX:
             matrix, low, size, chunks = _locate(program, i, x + row_width, pool, _PLACE)
             _multiply(matrix, size, chunks, False, state + low * count, count, spare)
             continue
@@ -215,7 +215,7 @@ def _undo(
     state, adjoint = state + shift, adjoint + shift
     for i in range(segments[number, _STOP] - 1, segments[number, _START] - 1, -1):
         gate, a, b = ops[i, 0], ops[i, 1], ops[i, 2]
-        if gate == MATRIX or gate == ROW_MATRIX:
+        if gate <= MATRIX:
             matrix, low, size, chunks = _locate(program, i, x + row_width, pool, _PLACE)
             d_matrix, low = _locate(program, i, d_x + row_width, sums, _SUMS)[0], low * count
             _multiply(matrix, size, chunks, True, state + low, count, spare)

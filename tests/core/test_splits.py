@@ -1,7 +1,7 @@
 import numpy as np
 from hypothesis import given, strategies as st
 
-from qlassify.data.splits import assign, hold_out, linked
+from qlassify.core.splits import assign, hold_out, linked
 
 
 @given(

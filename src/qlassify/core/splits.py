@@ -10,11 +10,13 @@ from scipy.sparse.csgraph import connected_components
 
 from qlassify.core.cells import row_hashes
 from qlassify.core.errors import InputError, check_number
+from qlassify.core.molecules import canonical
+from qlassify.core.rows import kind_of
 
 
 def fingerprints(rows: Any) -> np.ndarray:
     """A number for each row, the same for duplicates."""
-    return row_hashes(rows)
+    return row_hashes(canonical(rows) if kind_of(rows) == "smiles" else rows)
 
 
 def linked(*keys: np.ndarray | None) -> np.ndarray:

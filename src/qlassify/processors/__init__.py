@@ -1,0 +1,1 @@
+"""Back ends that run layers on Perceval processors and Qiskit samplers."""

@@ -1,0 +1,120 @@
+"""Multiply gates into a few dense blocks, with no Python work for each gate."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qlassify.core.angles import INPUT, AngleTable
+from qlassify.core.circuit import Part, flatten
+from qlassify.core.devices import OnDevice
+
+_LARGEST_SHARED, _LARGEST_PER_ROW = 16, 4  # the side of a fused matrix
+
+
+@dataclass(eq=False)
+class Block:
+    """Gates that are applied as one matrix."""
+
+    on: list[int]
+    per_row: bool
+    opens: bool  # it acts on one wire, before anything entangles that wire
+    gates: list[tuple[Part, int]] = field(default_factory=list)  # each with its angle's position
+
+
+class Fused:
+    """A circuit as blocks. `terms_of` gives a gate as a Fourier series in half its angle."""
+
+    def __init__(
+        self,
+        parts: Iterable[Part],
+        angles: AngleTable,
+        values: int,
+        terms_of: Callable[[Part], np.ndarray],
+    ) -> None:
+        self.blocks = _blocks(parts, angles, values)
+        # Blocks of one size, and about one length, are padded with identities and built together.
+        batches: dict[tuple[int, bool, int], list[int]] = {}
+        for number, block in enumerate(self.blocks):
+            batches.setdefault(
+                (len(block.on), block.per_row, (len(block.gates) - 1).bit_length()), []
+            ).append(number)
+        self._batches, known = [], {}
+        for (wires, per_row, depth), members in batches.items():
+            terms = np.zeros(
+                (len(members), 2**depth, values + 1, values**wires, values**wires),
+                complex if values == 2 else float,
+            )
+            terms[:, :, 0], positions = np.eye(values**wires), np.full(terms.shape[:2], -1)
+            for i, block in enumerate(self.blocks[number] for number in members):
+                for j, (part, position) in enumerate(block.gates):
+                    places = tuple(block.on.index(wire) for wire in part.on)
+                    if (
+                        key := (part.name if part.matrix is None else part, places, wires)
+                    ) not in known:
+                        known[key] = _embed(terms_of(part), places, wires, values)
+                    terms[i, j, : len(known[key])], positions[i, j] = known[key], position
+            self._batches.append(
+                (members, per_row, angles.select(positions.ravel(), 0.5), OnDevice(terms))
+            )
+
+    def matrices(self, x: Tensor, weight: Tensor) -> list[Tensor]:
+        """Each block's matrix: (rows or 1, side, side)."""
+        found: dict[int, Tensor] = {}
+        for members, per_row, halves, table in self._batches:
+            (terms,) = table.like(x)
+            half = halves.values(x if per_row else x.new_zeros(1, x.shape[1]), weight).unflatten(
+                1, terms.shape[:2]
+            )
+            waves = [
+                f(k * half)
+                for k in range(1, terms.shape[2] // 2 + 1)
+                for f in (torch.cos, torch.sin)
+            ]
+            gates = torch.einsum(
+                "rbgt,bgtij->rbgij", torch.stack([half * 0 + 1, *waves], -1).to(terms.dtype), terms
+            )
+            while gates.shape[2] > 1:
+                gates = gates[:, :, 1::2] @ gates[:, :, ::2]
+            found.update(zip(members, gates[:, :, 0].unbind(1), strict=True))
+        return [found[number] for number in range(len(self.blocks))]
+
+
+def _blocks(parts: Iterable[Part], angles: AngleTable, values: int) -> list[Block]:
+    """A gate joins the first block, from the last one on any of its wires, that has room."""
+    blocks: list[Block] = []
+    latest: dict[int, int] = {}
+    entangled: set[int] = set()
+    position = 0
+    for part in flatten(parts):
+        per_row = bool(part.angles) and angles.kind[position] == INPUT
+        entangled.update(part.on if len(part.on) > 1 else ())
+        opens = part.on[0] not in entangled
+        largest = values if opens else max(values, _LARGEST_PER_ROW if per_row else _LARGEST_SHARED)
+        first = max(latest.get(wire, 0) for wire in part.on)
+        fits = (
+            at
+            for at, block in enumerate(blocks[first:], first)
+            if (block.per_row, block.opens) == (per_row, opens)
+            and values ** len({*block.on, *part.on}) <= largest
+        )
+        if (at := next(fits, len(blocks))) == len(blocks):
+            blocks.append(Block([], per_row, opens))
+        blocks[at].on = sorted({*blocks[at].on, *part.on})
+        blocks[at].gates.append((part, position if part.angles else -1))
+        latest.update(dict.fromkeys(part.on, at))
+        position += len(part.angles)
+    return blocks
+
+
+def _embed(terms: np.ndarray, places: tuple[int, ...], wires: int, values: int) -> np.ndarray:
+    """The terms on `places` of that many wires, and the identity on the others."""
+    padded = np.kron(terms, np.eye(values ** (wires - len(places))))
+    order = np.argsort([*places, *(wire for wire in range(wires) if wire not in places)])
+    return (
+        padded.reshape(-1, *[values] * 2 * wires)
+        .transpose(0, *1 + order, *1 + wires + order)
+        .reshape(padded.shape)
+    )
