@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-bench
 
-.PHONY: demo test lint install-check bench
+.PHONY: demo test lint install-check bench bench-jobs
 
 demo: $(VENV)/installed  ## Train on Iris and print the held-out score
 	@mkdir -p build
@@ -23,6 +23,9 @@ install-check: $(VENV)/installed-dev  ## A wheel and a git URL both work outside
 
 bench: $(PEERS)/installed  ## For some rows only: make bench ARGS='6m* 10m*'
 	set -f; $(PEERS)/bin/python -m benchmarks $(ARGS)
+
+bench-jobs: $(PEERS)/installed
+	$(PEERS)/bin/python -m benchmarks.jobs $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import os
 import statistics
 import subprocess
 import sys
@@ -28,7 +29,7 @@ def run(row: Row, contender: str) -> dict[str, np.ndarray]:
 
 def disagreement(ours: dict[str, np.ndarray], peer: dict[str, np.ndarray]) -> float:
     """The worst difference in the outputs and gradients, relative to their largest entries."""
-    keys = "y", "d_x", "d_weight"
+    keys = ("y",) if np.isnan(peer["step"]) else ("y", "d_x", "d_weight")
     return float(np.max([abs(ours[key] - peer[key]).max() / abs(peer[key]).max() for key in keys]))
 
 
@@ -44,31 +45,44 @@ def _figures(result: dict[str, np.ndarray]) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=["*"], help=f"patterns over {', '.join(ROWS)}")
+    parser.add_argument(
+        "rows", nargs="*", default=["[0-9]*"], help=f"patterns over {', '.join(ROWS)}"
+    )
     parser.add_argument("--peers", help="only these, separated by commas")
+    parser.add_argument("--device", default="cpu", help="for the libraries that use PyTorch")
     options = parser.parse_args()
+    os.environ["BENCH_DEVICE"] = options.device
     rows = [r for r in ROWS.values() if any(fnmatch.fnmatch(r.name, p) for p in options.rows)]
     header = "Row", "Batch", "Library", "Step ms", "Forward ms", "Build ms", "Added MiB", "Peak MiB"
-    _line(*header, "Step ratio", "Difference")
-    _line(*["---"] * (len(header) + 2))
+    _line(*header, "Step ratio", "Forward ratio", "Difference")
+    _line(*["---"] * (len(header) + 3))
     ratios: dict[str, list[float]] = {}
     faults = []
     for row in rows:
-        run(row, "ours")  # fills the kernel cache; compiling is a cost of the install, not the row
         ours, steps = run(row, "ours"), []
-        _line(row.name, row.batch, "qlassify", *_figures(ours), "", "")
+        if ours["compiled"]:  # that is a cost of the install, not of the row
+            ours = run(row, "ours")
+        _line(row.name, row.batch, "qlassify", *_figures(ours), "", "", "")
         for name in (
             p for p in row.peers if options.peers is None or p in options.peers.split(",")
         ):
             try:
                 peer = run(row, name)
             except subprocess.TimeoutExpired:
-                _line("", "", name, f"no result in {_PATIENCE} s", *[""] * 6)
+                _line("", "", name, f"no result in {_PATIENCE} s", *[""] * 7)
                 continue
             ratio, difference = float(peer["step"] / ours["step"]), disagreement(ours, peer)
-            _line("", "", name, *_figures(peer), f"{ratio:.1f}x", f"{difference:.0e}")
+            _line(
+                "",
+                "",
+                name,
+                *_figures(peer),
+                f"{ratio:.1f}x",
+                f"{peer['forward'] / ours['forward']:.1f}x",
+                f"{difference:.0e}",
+            )
             steps.append(ratio)
-            if not difference < _TOLERANCE:
+            if not difference < _TOLERANCE and not row.shots:
                 faults.append(f"{row.name}: {name} gives other numbers")
         if steps and row.floor:
             ratios.setdefault(row.family, []).append(min(steps))

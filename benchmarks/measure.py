@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numba.core import event
 
 from benchmarks.rows import ROWS, Row, numbers
 
@@ -36,16 +37,19 @@ def _resident(field: str) -> int:
 
 def _flat(arrays: object) -> np.ndarray:
     listed = arrays if isinstance(arrays, list) else [arrays]
-    return np.concatenate([np.asarray(array).ravel() for array in listed])
+    return np.concatenate(
+        [np.asarray(array.cpu() if hasattr(array, "cpu") else array).ravel() for array in listed]
+    )
 
 
 def measure(row: Row, name: str) -> dict[str, object]:
     """Times in seconds, memory in bytes, and the numbers that the contender computed."""
     build = importlib.import_module(f"benchmarks.contenders.{name}").build
+    event.register("numba:compile", compiling := event.RecordingListener())
     x, weights = numbers(row.tiny())
     contender = build(row.tiny(), weights)
     contender.load(x)
-    contender.step()
+    getattr(contender, "step", contender.forward)()
     del contender
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
@@ -57,10 +61,15 @@ def measure(row: Row, name: str) -> dict[str, object]:
     contender.load(x)
     contender.forward()  # tables may be built on first use
     ready = time.perf_counter() - start
-    step, (d_x, d_weight) = median_time(contender.step)
+    step, (d_x, d_weight) = (
+        median_time(contender.step) if hasattr(contender, "step") else (np.nan, (0, 0))
+    )
     forward, y = median_time(contender.forward)
     peak = _resident("VmHWM")
+    if outcomes := getattr(contender, "outcomes", None):
+        y = y[:, sorted(range(len(outcomes)), key=lambda column: tuple(outcomes[column]))]
     return {
+        "compiled": name == "ours" and compiling.buffer != [],
         "step": step,
         "forward": forward,
         "build": max(ready - forward, 0),

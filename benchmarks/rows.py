@@ -1,7 +1,8 @@
 """What is timed. Every contender builds the same circuit and gets the same numbers."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,6 +19,14 @@ class PhotonicRow:
     floor: float | None  # the speed-up that this row must not fall below
     inputs: int | None = None
     peers: tuple[str, ...] = ("merlin",)
+    state: tuple[int, ...] | None = None
+    uploads: int = 1
+    noise: Mapping[str, float] = field(default_factory=dict)
+    threshold: bool = False
+    shots: int | None = None
+    superposed: bool = False  # each row also brings amplitudes over the space
+    window: int | None = None  # the side of a convolution's window; rows are then 8 x 8 images
+    dtype: str = "float32"
 
     family = "photonic"
 
@@ -27,21 +36,37 @@ class PhotonicRow:
 
     @property
     def n_weights(self) -> int:
-        return 2 * self.modes * (self.modes - 1)
+        return (1 + self.uploads) * self.modes * (self.modes - 1)
+
+    @property
+    def keyed(self) -> bool:
+        """Whether libraries order its columns differently, so that they are matched by pattern."""
+        return bool(self.noise or self.threshold)
 
     @property
     def input_state(self) -> list[int]:
-        return [int(mode % 2 == 0 and mode < 2 * self.photons) for mode in range(self.modes)]
+        even = (int(mode % 2 == 0 and mode < 2 * self.photons) for mode in range(self.modes))
+        return list(self.state or even)
 
     def parts(self) -> list[tuple[str, int]]:
         """The circuit for a peer to build: ("bs" | "weight" | "input", top mode)."""
         tops = [top for column in range(self.modes) for top in range(column % 2, self.modes - 1, 2)]
         mesh = [(kind, top) for top in tops for kind in ("bs", "weight", "bs", "weight")]
-        return [*mesh, *(("input", j % self.modes) for j in range(self.n_inputs)), *mesh]
+        return mesh + self.uploads * [
+            *(("input", j % self.modes) for j in range(self.n_inputs)),
+            *mesh,
+        ]
 
     def tiny(self) -> "PhotonicRow":
         """A small row of the same kind, which loads a contender's code before it is measured."""
-        return replace(self, modes=8, photons=4, batch=256, inputs=None)
+        return replace(
+            self,
+            modes=8,
+            photons=4,
+            batch=256 if self.floor else 2,
+            inputs=self.inputs and 4,
+            state=None,
+        )
 
 
 @dataclass(frozen=True)
@@ -57,8 +82,14 @@ class QubitRow:
     batch: int
     floor: float | None
     peers: tuple[str, ...] = ("tensorcircuit", "deepquantum", "pennylane", "lightning")
+    reuploads: bool = False  # the inputs are encoded again before each layer
+    noise: float = 0.0  # depolarising
+    shots: int | None = None
+    shift: bool = False
+    superposed: bool = False
+    dtype: str = "float32"
 
-    family = "qubit"
+    family, window = "qubit", None
 
     @property
     def n_inputs(self) -> int:
@@ -66,14 +97,16 @@ class QubitRow:
 
     @property
     def n_weights(self) -> int:
-        return sum(name != "cnot" for name, _ in self.gates())
+        return sum(name not in ("cnot", "input") for name, _ in self.gates())
 
     def gates(self) -> list[tuple[str, tuple[int, ...]]]:
-        """What follows the encoding. Each rotation takes the next weight."""
+        """What follows the encoding. Each rotation takes the next weight; an "input" is an RY."""
         wires = range(self.wires)
         if self.layered:
             turns = [(name, (wire,)) for name in ("ry", "rz") for wire in wires]
-            return 4 * (turns + [("cnot", (wire, (wire + 1) % self.wires)) for wire in wires])
+            ring = [("cnot", (wire, (wire + 1) % self.wires)) for wire in wires]
+            again = [("input", (wire,)) for wire in wires if self.reuploads]
+            return turns + ring + 3 * (again + turns + ring)
         turns = [(name, (wire,)) for name in ("rx", "rz") for wire in wires]
         return turns + [("crx", (a, b)) for a in wires[::-1] for b in wires[::-1] if a != b] + turns
 
@@ -84,6 +117,8 @@ class QubitRow:
 Row = PhotonicRow | QubitRow
 
 _BOTH = ("merlin", "deepquantum")
+_ASCELLA = {"indistinguishability": 0.92, "transmittance": 0.08}
+_SLOS, _FAST = ("merlin", "perceval"), ("tensorcircuit", "pennylane", "lightning")
 ROWS: dict[str, Row] = {
     row.name: row
     for row in [
@@ -93,6 +128,10 @@ ROWS: dict[str, Row] = {
         PhotonicRow("16m8p-unbunched", 16, 8, "unbunched", 32, 50),
         PhotonicRow("14m7p-fock", 14, 7, "fock", 32, 30),
         PhotonicRow("20m10p-unbunched", 20, 10, "unbunched", 8, 30),
+        PhotonicRow("5m3p-loss", 5, 3, "fock", 417, 20, inputs=4, noise=_ASCELLA),
+        PhotonicRow(
+            "10m5p-distinguishable", 10, 5, "fock", 64, 300, noise={"indistinguishability": 0.92}
+        ),
         PhotonicRow("24m12p-unbunched", 24, 12, "unbunched", 16, None, peers=()),
         QubitRow("4q-conv", 4, False, 1500, 10),
         QubitRow("9q-conv", 9, False, 4860, 15),
@@ -100,6 +139,34 @@ ROWS: dict[str, Row] = {
         QubitRow("12q-layered", 12, True, 64, 50),
         QubitRow("16q-layered", 16, True, 16, 15),
         QubitRow("20q-layered", 20, True, 1, 8),
+        # Other shapes and features, which no kernel was tuned on.
+        PhotonicRow("other-batch-1", 13, 6, "fock", 1, None, peers=_SLOS),
+        PhotonicRow("other-batch-10000", 8, 3, "fock", 10_000, None),
+        PhotonicRow(
+            "other-odd-batch-float64", 11, 5, "fock", 37, None, peers=_SLOS, dtype="float64"
+        ),
+        PhotonicRow("other-100-modes", 100, 2, "fock", 8, None, inputs=20, peers=_SLOS),
+        PhotonicRow(
+            "other-bunched", 7, 6, "fock", 50, None, peers=_SLOS, state=(3, 0, 2, 0, 1, 0, 0)
+        ),
+        PhotonicRow("other-dual-rail", 14, 7, "dual_rail", 50, None),
+        PhotonicRow("other-12-uploads", 7, 3, "unbunched", 50, None, uploads=12),
+        PhotonicRow("other-amplitudes", 8, 4, "unbunched", 50, None, superposed=True),
+        PhotonicRow("other-threshold", 9, 4, "fock", 50, None, threshold=True),
+        PhotonicRow(
+            "other-g2", 6, 3, "fock", 50, None, noise={"g2": 0.05, "indistinguishability": 0.9}
+        ),
+        PhotonicRow("other-shots", 9, 4, "fock", 50, None, shots=10_000),
+        PhotonicRow("other-convolution", 5, 2, "fock", 50, None, inputs=4, window=2),
+        QubitRow("other-qubit-batch-1", 11, True, 1, None, _FAST),
+        QubitRow("other-qubit-batch-10000", 6, True, 10_000, None, _FAST[:2]),
+        QubitRow("other-qubit-float64", 10, True, 37, None, _FAST[1:], dtype="float64"),
+        QubitRow("other-qubit-reuploads", 8, True, 50, None, _FAST, reuploads=True),
+        QubitRow("other-qubit-amplitudes", 8, True, 50, None, _FAST[1:], superposed=True),
+        QubitRow("other-qubit-noise", 5, True, 50, None, ("pennylane",), noise=0.02),
+        QubitRow(
+            "other-qubit-shift-shots", 4, True, 4, None, ("lightning",), shots=1000, shift=True
+        ),
     ]
 }
 
@@ -107,5 +174,13 @@ ROWS: dict[str, Row] = {
 def numbers(row: Row) -> tuple[np.ndarray, np.ndarray]:
     """The inputs and the weights."""
     generator = np.random.default_rng(0)
-    x = generator.uniform(0, math.pi, (row.batch, row.n_inputs))
-    return x.astype(np.float32), generator.uniform(0, math.tau, row.n_weights).astype(np.float32)
+    x = generator.uniform(0, math.pi, (row.batch, *((1, 8, 8) if row.window else [row.n_inputs])))
+    return x.astype(row.dtype), generator.uniform(0, math.tau, row.n_weights).astype(row.dtype)
+
+
+def amplitudes(row: Row, size: int) -> np.ndarray:
+    """A normalised state for each row. They are equal, so that a peer may take just one."""
+    state = np.random.default_rng(1).normal(size=(size, 2)).astype(row.dtype) @ np.array(
+        [1, 1j], np.complex64
+    )
+    return np.tile(state / np.linalg.norm(state), (row.batch, 1))

@@ -1,10 +1,13 @@
 """One module a library. Each has `build(row, weights)`, which returns a `Contender`."""
 
+import os
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import numpy as np
 import torch
+
+DEVICE = torch.device(os.environ.get("BENCH_DEVICE", "cpu"))
 
 
 class Contender(Protocol):
@@ -25,13 +28,14 @@ class TorchContender:
 
     def __init__(self, function: Callable[..., torch.Tensor], weights: Iterable[torch.Tensor]):
         self.function, self.weights = function, list(weights)
+        self.outcomes: list[tuple[int, ...]] | None = None  # the pattern of each column
 
     def load(self, x: np.ndarray) -> None:
-        self.x = torch.tensor(x, requires_grad=True)
+        self.x = torch.tensor(x, device=DEVICE, requires_grad=True)
 
     def forward(self) -> torch.Tensor:
         with torch.no_grad():
-            return self.function(self.x)
+            return _finished(self.function(self.x))
 
     def step(self) -> tuple[Any, Any]:
         self.x.grad = None
@@ -39,4 +43,10 @@ class TorchContender:
             weight.grad = None
         y = self.function(self.x)
         (y * y).sum().backward()
-        return self.x.grad, [weight.grad for weight in self.weights]
+        return _finished(self.x.grad), [weight.grad for weight in self.weights]
+
+
+def _finished(result: Any) -> Any:
+    if DEVICE.type != "cpu":
+        torch.accelerator.synchronize()
+    return result

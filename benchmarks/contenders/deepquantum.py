@@ -6,7 +6,7 @@ import deepquantum
 import numpy as np
 import torch
 
-from benchmarks.contenders import TorchContender
+from benchmarks.contenders import DEVICE, TorchContender
 from benchmarks.rows import PhotonicRow, QubitRow, Row
 
 
@@ -23,6 +23,7 @@ def _qubit(row: QubitRow, weights: np.ndarray) -> TorchContender:
         parameter.data.fill_(value)
     for wire in range(row.wires):
         circuit.observable(wire)
+    circuit.to(DEVICE)
 
     def expectations(x: torch.Tensor) -> torch.Tensor:
         circuit(x)
@@ -41,6 +42,7 @@ def _photonic(row: PhotonicRow, weights: np.ndarray) -> TorchContender:
             circuit.ps(mode, encode=kind == "input")
     for parameter in circuit.parameters():
         parameter.data.fill_(next(values))
+    circuit.to(DEVICE)
 
     def probabilities(x: torch.Tensor) -> torch.Tensor:
         found = {

@@ -9,5 +9,9 @@ from benchmarks.rows import QubitRow
 
 
 def build(row: QubitRow, weights: np.ndarray) -> TorchContender:
-    device = qml.device("lightning.qubit", wires=row.wires, c_dtype=np.complex64)
+    device = qml.device(
+        "lightning.qubit", wires=row.wires, c_dtype=np.result_type(weights, np.complex64).type
+    )
+    if row.shift:
+        return on_device(row, weights, device, diff_method="parameter-shift")
     return on_device(row, weights, device, diff_method="adjoint", device_vjp=True)

@@ -4,28 +4,43 @@ import numpy as np
 import pennylane as qml
 import torch
 
-from benchmarks.contenders import TorchContender
-from benchmarks.rows import QubitRow
+from benchmarks.contenders import DEVICE, TorchContender
+from benchmarks.rows import QubitRow, amplitudes
 
 
 def on_device(
     row: QubitRow, weights: np.ndarray, device: object, **options: object
 ) -> TorchContender:
-    parameter = torch.tensor(weights, requires_grad=True)
+    parameter = torch.tensor(weights, device=DEVICE, requires_grad=True)
+    state = torch.tensor(amplitudes(row, 2**row.wires)[0]) if row.superposed else None
 
+    @qml.set_shots(shots=row.shots)
     @qml.qnode(device, interface="torch", **options)
     def circuit(x: torch.Tensor) -> list[object]:
-        for wire in range(row.wires):
-            qml.RY(x[:, wire], wire)
+        if state is not None:
+            qml.StatePrep(state, range(row.wires), normalize=True)
         angles = iter(parameter)
-        for name, wires in row.gates():
-            getattr(qml, name.upper())(*([] if name == "cnot" else [next(angles)]), wires=wires)
+        for name, wires in [*(("input", (wire,)) for wire in range(row.wires)), *row.gates()]:
+            if name == "input":
+                qml.RY(x[..., wires[0]], wires)
+            else:
+                getattr(qml, name.upper())(*([] if name == "cnot" else [next(angles)]), wires=wires)
+            for wire in wires if row.noise else ():
+                qml.DepolarizingChannel(row.noise, wire)
         return [qml.expval(qml.Z(wire)) for wire in range(row.wires)]
 
-    return TorchContender(lambda x: torch.stack(circuit(x), dim=-1), [parameter])
+    def run(x: torch.Tensor) -> torch.Tensor:
+        if row.shift and x.ndim > 1:  # its shift rule does not take a batch of trainable inputs
+            return torch.stack([run(one) for one in x])
+        return torch.stack(circuit(x), dim=-1)
+
+    return TorchContender(run, [parameter])
 
 
 def build(row: QubitRow, weights: np.ndarray) -> TorchContender:
     return on_device(
-        row, weights, qml.device("default.qubit", wires=row.wires), diff_method="backprop"
+        row,
+        weights,
+        qml.device("default.mixed" if row.noise else "default.qubit", wires=row.wires),
+        diff_method="backprop",
     )

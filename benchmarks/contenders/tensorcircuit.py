@@ -18,6 +18,9 @@ class JaxContender:
             for wire in range(row.wires):
                 circuit.ry(wire, theta=x[wire])
             for name, wires in row.gates():
+                if name == "input":
+                    circuit.ry(*wires, theta=x[wires[0]])
+                    continue
                 getattr(circuit, name)(
                     *wires, **({} if name == "cnot" else {"theta": next(angles)})
                 )

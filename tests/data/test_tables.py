@@ -113,6 +113,7 @@ def test_a_column_that_is_asked_for_is_used(frame, tmp_path):
     [
         ("", "is empty"),
         ("a,kind\n", "no rows"),
+        ("1.5,0\n2.5,1\n", "add a header row"),
         ("a,b\n1,2\n", "no column 'kind'; the columns are 'a', 'b'"),
         ("a,kind,kind\n1,x,y\n", "More than one column is called 'kind'"),
         ("a,kind\n1,x\n2,y\n3,5,x\n", "Line 4 .* has 3 cells, but the header has 2"),

@@ -24,7 +24,12 @@ def split(frame):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("name", TABLE_MODELS)
 def test_scikit_learns_own_checks(name):
-    quick = {"epochs": 12} if name != "photonic" and "epochs" in MODELS[name]().get_params() else {}
+    quick = {
+        "qubit": {"epochs": 12},
+        "mlp": {"epochs": 12},
+        "vqc": {"epochs": 5},
+        "kernel": {"steps": 1},
+    }.get(name, {})
     assert check_estimator(ql.make_model(name, **quick))
 
 

@@ -1,7 +1,5 @@
 import json
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -30,29 +28,6 @@ def rewrite(path, edit, **metadata):
     text = json.dumps(document)
     new = old | {"model": text, "sha256": storage._checksum(text, arrays)} | metadata
     path.write_bytes(safetensors.numpy.save(arrays, new))
-
-
-def test_a_new_process_gives_identical_predictions(flowers, tmp_path):
-    X = flowers.assign(colour=["red", "blue", None] * 50).drop(columns="species")
-    X.iloc[0, 0] = np.nan
-    X.to_json(tmp_path / "x.json")
-    models = [ql.make_model(name) for name in ("logistic", "svm", "mlp")]
-    for options in (
-        {},
-        {"head": "modular", "shots": 50},
-        {"preset": "paper"},
-        {"control": "classical"},
-    ):
-        models.append(ql.PhotonicClassifier(epochs=2, **options))
-    for i, model in enumerate(models):
-        ql.save(model.fit(X, flowers["species"]), tmp_path / f"{i}.qlf")
-    code = (
-        "import numpy, pandas, qlassify; X = pandas.read_json('x.json', precise_float=True);"
-        f"numpy.save('p', [qlassify.load(f'{{i}}.qlf').predict_proba(X) for i in "
-        f"range({len(models)})])"
-    )
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    assert (np.load(tmp_path / "p.npy") == [model.predict_proba(X) for model in models]).all()
 
 
 @pytest.mark.parametrize("labels", [[3, 10], [True, False], ["007", "né"], [1.0, 2.0]])

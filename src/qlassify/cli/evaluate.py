@@ -25,12 +25,14 @@ def evaluate(
     from qlassify.models.storage import load
 
     model = load(file).set_params(device=device)
+    molecules = model.encoder_.takes == "smiles"
     dataset = load_dataset(
         data,
         target=target or model.target_name_,
-        features=options.features_of(model),
+        features=None if molecules else options.features_of(model),
         numeric_target=model.bins is not None,
-        as_typed=model.encoder_.takes != "smiles",
+        as_typed=not molecules,
+        smiles_name=model.smiles_name_,
         encoding=encoding,
     )
     found = score_rows(model, dataset.X, dataset.y)

@@ -144,5 +144,5 @@ def on_processor(model: Any, name: str | None, out: Path, **limits: int | None) 
 def features_of(model: Any) -> list[str] | None:
     """The columns that a fitted model reads, if it knows their names."""
     if model.encoder_.takes == "smiles":
-        return None
+        return [model.smiles_name_] if model.smiles_name_ else None
     return list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -85,7 +86,8 @@ def execute(
                 finish(key, record)
                 del left[key]
 
-    with _backend(cluster if left else None):
+    with _backend(cluster if left else None), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A worker stopped")  # joblib renewing one that has grown
         with contextlib.suppress(*failures):
             work_through(list(left.values()))
         # A worker died. Taking the models one at a time shows whether one of them kills it.

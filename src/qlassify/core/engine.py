@@ -63,7 +63,7 @@ def pull_back(function: Callable[..., Tensor], ctx: Any, d_y: Tensor) -> tuple[T
     higher = torch.is_grad_enabled()
     with torch.enable_grad():
         # Views, so that an input that itself came from the weights is not counted twice.
-        views = [t if t is None else t.view_as(t) for t in ctx.saved_tensors]
+        views: list[Any] = [t if t is None else t.view_as(t) for t in ctx.saved_tensors]
         y = function(*views)
     wanted = [t for t, needed in zip(views, ctx.needs_input_grad, strict=False) if needed]
     found = iter(torch.autograd.grad(y, wanted, d_y, create_graph=higher, allow_unused=True))

@@ -1,12 +1,14 @@
 """The three kinds of data, and the one form that each takes inside the library."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
-from qlassify.core.errors import InputError
+from qlassify.core.cells import find_columns
+from qlassify.core.errors import InputError, listing
 
 KINDS = {"table": "a table", "image": "images", "smiles": "SMILES"}
 _SMILES = r"(?:\[[^]]+]|[BCNOPSFIbcnops*])(?:\[[^]]+]|Cl|Br|[BCNOPSFIbcnops*()=#$%:./\\\d-])*"
@@ -26,12 +28,31 @@ def as_rows(X: Any) -> Any:
     frame = as_frame(X)
     return (
         as_rows(frame.iloc[:, 0].astype(object))
-        if frame.shape[1] == 1 and holds_smiles(frame.iloc[:, 0])
+        if frame.shape[1] == 1 and smiles_column(frame) == 0
         else frame
     )
 
 
-def holds_smiles(column: pd.Series) -> bool:
+def smiles_column(frame: pd.DataFrame, name: str | None = None) -> int | None:
+    """Where the SMILES are: in the column `name` if there is one, else in the one that holds any."""
+    if name is not None and name in frame.columns:
+        return find_columns([name], frame.columns)[0]
+    found = [j for j in range(frame.shape[1]) if _holds_smiles(frame.iloc[:, j])]
+    plain = [j for j in found if str(frame.columns[j]).lower() in ("smile", "smiles")]
+    if len(found) > 1 and (name or len(plain) != 1):
+        wanted = name or "smiles"
+        raise InputError(
+            f"The columns {listing(frame.columns[found])} all hold SMILES; call the one to use "
+            f"{wanted!r}."
+        )
+    if found and len(header := str(frame.columns[found[0]])) > 2 and re.fullmatch(_SMILES, header):
+        raise InputError(
+            f"The header {header!r} is itself a molecule; add a first row that says smiles."
+        )
+    return next(iter(plain or found), None)
+
+
+def _holds_smiles(column: pd.Series) -> bool:
     """Whether the column's name says SMILES, or its cells are varied and look like them."""
     texts = pd.Series(
         [cell.strip() for cell in column[:500] if isinstance(cell, str)], dtype=object
@@ -51,7 +72,7 @@ def kind_of(rows: Any) -> str:
     """Which of KINDS the result of `as_rows` is."""
     if isinstance(rows, pd.DataFrame):
         return "table"
-    return "smiles" if isinstance(rows, np.ndarray) and rows.ndim == 1 else "image"
+    return "smiles" if getattr(rows, "ndim", 0) == 1 else "image"
 
 
 def as_frame(X: Any) -> pd.DataFrame:

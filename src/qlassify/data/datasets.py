@@ -1,6 +1,6 @@
 """Turn a file, or the name of a known data set, into rows and their targets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing
 from qlassify.core.cells import as_numbers, as_text, find_columns, spelling, typed, where
 from qlassify.core.errors import InputError, listing
 from qlassify.core.molecules import problems, scaffolds
-from qlassify.core.rows import holds_smiles
+from qlassify.core.rows import smiles_column
 from qlassify.data.columns import as_labels, describe, without_identifiers
 from qlassify.data.decimals import Decimals
 from qlassify.data.images import (
@@ -77,6 +77,7 @@ def load_dataset(
     groups: str | None = None,
     numeric_target: bool = False,
     as_typed: bool = False,
+    smiles_name: str | None = None,
     encoding: str | None = None,
 ) -> Dataset:
     """Read labelled data. With `as_typed`, a fitted model will say what its columns hold."""
@@ -114,8 +115,9 @@ def load_dataset(
             raise InputError(f"{frame.columns[at]!r} is the target, so it cannot be a feature too.")
     else:
         chosen = [j for j in range(frame.shape[1]) if j not in reserved]
-    smiles = None if as_typed else _smiles_column(frame, chosen)
+    smiles = None if as_typed else smiles_column(frame.iloc[:, chosen], smiles_name)
     if smiles is not None:
+        smiles = chosen[smiles]
         if features and len(chosen) > 1:
             raise InputError(
                 f"{frame.columns[smiles]!r} holds SMILES, so it must be the only feature."
@@ -133,7 +135,7 @@ def load_dataset(
     plain = frame.iloc[:, chosen + [at] * numeric_target]
     plain = Decimals().plain(plain, table.delimiter) if table else plain
     if smiles is not None:
-        X = as_text(frame.iloc[:, smiles]).to_numpy(object)
+        X = as_text(frame.iloc[:, smiles]).astype(object)
     else:
         X = plain.iloc[:, : len(chosen)]
         X = X if features or as_typed else without_identifiers(X, notes)
@@ -161,6 +163,7 @@ def load_test_set(source: str, like: Dataset, encoding: str | None) -> Dataset:
         features=features,
         numeric_target=numeric,
         as_typed=table,
+        smiles_name=getattr(like.X, "name", None) if not table else None,
         encoding=encoding,
     )
     X = typed(found.X, (like.X.dtypes == "float64").tolist()) if table else found.X
@@ -191,26 +194,17 @@ def read_batches(
     column = None
     for frame in pieces:
         if smiles:
-            column = _smiles_column(frame, range(frame.shape[1])) if column is None else column
+            column = (
+                smiles_column(frame, features[0] if features else None)
+                if column is None
+                else column
+            )
             if column is None and frame.shape[1] > 1:
                 raise InputError(f"{source} has no column of SMILES; call it 'smiles'.")
             yield Batch(as_text(frame.iloc[:, column or 0]).to_numpy(object), frame)
             continue
         X = frame if features is None else frame.iloc[:, find_columns(features, frame.columns)]
         yield Batch(decimals.plain(X, table.delimiter) if table else X, frame)
-
-
-def _smiles_column(frame: pd.DataFrame, among: Iterable[int]) -> int | None:
-    found = [j for j in among if holds_smiles(frame.iloc[:, j])]
-    if len(found) > 1:
-        plain = [j for j in found if str(frame.columns[j]).lower() in ("smile", "smiles")]
-        if len(plain) != 1:
-            raise InputError(
-                f"The columns {listing(frame.columns[found])} all hold SMILES; call the one to use "
-                f"'smiles'."
-            )
-        return plain[0]
-    return found[0] if found else None
 
 
 def _load_folder(folder: Path, pattern: str | None) -> Dataset:

@@ -79,7 +79,8 @@ def read_image(path: Path) -> np.ndarray:
     try:
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path) as file,
+            path.open("rb") as stream,  # given a name, Pillow scrambles a rotated raw TIFF
+            Image.open(stream) as file,
         ):
             if file.width * file.height > MOST_PIXELS:
                 raise Image.DecompressionBombError

@@ -108,6 +108,12 @@ class Table:
         at = _find_header([cells for _, cells in head])
         header = head[at][1]
         names = [name.strip() for name in header]
+        if all(_NUMBER.fullmatch(name) for name in names) and re.search(
+            r"\d[.,]\d", " ".join(names)
+        ):
+            raise InputError(
+                f"{self.path} starts with numbers; add a header row that names its columns."
+            )
         # Exports that were pasted together repeat the header.
         body = (row for row in itertools.chain(head[at + 1 :], rows) if row[1] != header)
         size = max(1, _CELLS_AT_ONCE // len(names))

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from qlassify.core.errors import InputError
 from qlassify.core.molecules import problems
-from qlassify.core.rows import KINDS, as_rows, holds_smiles, kind_of
+from qlassify.core.rows import KINDS, as_rows, kind_of, smiles_column
 from qlassify.core.seeds import seeded
 from qlassify.models.fingerprints import FingerprintEncoder
 from qlassify.models.image_encoder import ImageEncoder
@@ -75,6 +75,7 @@ class Classifier(ClassifierMixin, Stored):
             delattr(self, name)
         self.settings_ = resolve(self)
         self.seed_ = int(check_random_state(self.random_state).randint(2**31))
+        self.smiles_name_ = _smiles_name(X) if "smiles" in self.takes else None
         self.target_name_ = y.name if isinstance(getattr(y, "name", None), str) else None
         X, y, labels = self._labelled(X, y)
         self.classes_, codes = find_classes(labels)
@@ -109,7 +110,7 @@ class Classifier(ClassifierMixin, Stored):
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The predictions that go with these probabilities."""
         labels, unusable = self.classes_[probabilities.argmax(1)], np.isnan(probabilities[:, 0])
-        return np.where(unusable, None, labels) if unusable.any() else labels  # type: ignore[call-overload]
+        return np.where(unusable, np.array(None), labels) if unusable.any() else labels
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With `bins`, `y` is numeric, and rows outside them are left out."""
@@ -213,12 +214,8 @@ class Classifier(ClassifierMixin, Stored):
         """`X` in a form whose rows can be counted and picked."""
         takes = [self.encoder_.takes] if hasattr(self, "encoder_") else list(self.takes)
         if takes == ["smiles"] and isinstance(X, pd.DataFrame):
-            found = [j for j in range(X.shape[1]) if holds_smiles(X.iloc[:, j])]
-            X = (
-                X.iloc[:, found[0] if found else 0].astype(object)
-                if 1 in (len(found), X.shape[1])
-                else X
-            )
+            column = smiles_column(X, self.smiles_name_)
+            X = X if column is None and X.shape[1] > 1 else X.iloc[:, column or 0].astype(object)
         rows = X if takes == ["table"] and isinstance(X, pd.DataFrame) else as_rows(X)
         if kind_of(rows) not in takes:
             wanted = " or ".join(KINDS[kind] for kind in takes)
@@ -263,6 +260,12 @@ class Classifier(ClassifierMixin, Stored):
         network = cast(nn.Sequential, self.network_.to(x.device))
         with seeded(self.seed_, x.device):  # so that a model with shots repeats its answers
             return run_in_batches(network if part is None else network[part], x)
+
+
+def _smiles_name(X: Any) -> str | None:
+    if isinstance(X, pd.DataFrame) and (column := smiles_column(X)) is not None:
+        X = X.iloc[:, column]
+    return X.name if isinstance(X, pd.Series) and isinstance(X.name, str) else None
 
 
 def _check_width(width: int, model: Classifier) -> None:

@@ -52,7 +52,7 @@ class _Baseline(Classifier):
         if not hasattr(self, "edges_"):
             return nn.Sequential(nn.Flatten(), *self._body(s, math.prod(shape), classes))
         cut = Cut(classes)
-        cut.edges = torch.as_tensor(self.edges_).clone()
+        cut.edges.copy_(torch.as_tensor(self.edges_))
         return nn.Sequential(nn.Flatten(), *self._body(s, math.prod(shape), 1), cut)
 
     def _body(self, s: Any, inputs: int, outputs: int) -> list[nn.Module]:
@@ -78,16 +78,16 @@ class LogisticClassifier(_Baseline, name="logistic"):
         return [nn.Linear(inputs, outputs)]
 
     def _learn(self, x: Tensor, y: Tensor, watch: Watch) -> tuple[nn.Sequential, History]:
-        network = self.build_network()
-        fit_linear(network[1], x.flatten(1), y, self._settings().C)
+        network, C = self.build_network(), self._settings().C
+        solver = Ridge(1 / C) if y.is_floating_point() else LogisticRegression(C=C, max_iter=2000)
+        fit_linear(network[1], solver, x.flatten(1), y)
         return network, {}
 
 
-def fit_linear(linear: nn.Module, x: Tensor, y: Tensor, C: float) -> None:
-    """Set the layer by logistic regression or, for a numeric target, by ridge regression."""
-    fitted = Ridge(1 / C) if y.is_floating_point() else LogisticRegression(C=C, max_iter=2000)
-    fitted.fit(x.numpy(force=True), y.numpy(force=True))
-    weight, bias = fitted.coef_, fitted.intercept_
+def fit_linear(linear: nn.Module, solver: Any, x: Tensor, y: Tensor) -> None:
+    """Set the layer to what one of scikit-learn's linear models finds."""
+    solver.fit(x.numpy(force=True), y.numpy(force=True))
+    weight, bias = solver.coef_, solver.intercept_
     if not y.is_floating_point() and len(bias) == 1:  # two classes share one row of coefficients
         weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
     _load(linear, weight=weight, bias=bias)

@@ -48,9 +48,9 @@ class Components(nn.Module):
 class PhotonicQNN(ImageNetwork, QuantumClassifier, name="photonic-qnn"):
     """Principal components set the phases of one circuit, and a linear head reads it."""
 
-    components: int | None = setting("Principal components; 0 encodes the pixels", 54, paper=40)
+    components: int | None = setting("Principal components; 0 encodes the pixels", 45, paper=40)
     scale: Any = setting("The factor on each input", "learned", choices=("learned", 1, *_SCALES))
-    uploads: int | None = setting("Times each input is encoded", 1, low=1, high=100)
+    uploads: int | None = setting("Times each input is encoded", 2, low=1, high=100, paper=1)
     modes: int | None = setting("Optical modes", 10, low=2, high=256)
     photons: int | None = setting("Photons", 5, low=1, high=64)
     space: str | None = setting(
@@ -59,9 +59,10 @@ class PhotonicQNN(ImageNetwork, QuantumClassifier, name="photonic-qnn"):
     size: int | None = setting("The side that images are resized to", 28, low=2, high=LARGEST_SIZE)
     epochs: int | str | None = setting("Passes over the data", AUTO, low=1, paper=32)
     batch_size: int | None = setting("Images in a step", 64, low=2)
-    learning_rate: float | None = setting("The first step size", 0.02, paper=0.05)
+    learning_rate: float | None = setting("The first step size", 0.012, paper=0.05)
+    weight_decay: float | None = setting("Pull of the head's weights towards 0", 0.0)
 
-    fewest_steps = 6000
+    fewest_steps = 9000
 
     def _network(self, s: Any, shape: tuple[int, ...], classes: int) -> nn.Sequential:
         pixels, plain = math.prod(shape), s.design == "plain"

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import Tensor, nn
 
 from qlassify import photonic
+from qlassify.core.limits import check_memory
 from qlassify.models.classical import fit_linear
 from qlassify.models.heads import linear_head
 from qlassify.models.photonic import interleaved_circuit, spread_photons
@@ -19,19 +21,19 @@ from qlassify.training.loop import History, Watch, run_in_batches
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ReservoirClassifier(QuantumClassifier, name="reservoir"):
-    """Features set phases between random meshes; logistic regression reads the probabilities.
+    """Features set phases between random meshes; a linear discriminant reads the outcomes.
 
-    Training runs each row through the circuit once, which suits a real device.
+    Training runs each row through the circuit once, which suits a real device. The
+    discriminant's covariance is shrunk by the rule of Ledoit and Wolf, so it has nothing to tune.
     """
 
     modes: int | None = setting("Optical modes", 10, low=2, high=256)
     photons: int | None = setting("Photons", 3, low=1, high=64)
-    scale: float | None = setting("The length of a typical row of phases", 0.7)
-    C: float | None = setting("Inverse strength of the readout's penalty", 30.0, low=1e-9)
+    scale: float | None = setting("The length of a typical row of phases", 0.2)
     gradient: str | None = setting("How the circuit learns", "none", choices=("none",))
 
     controls = ("classical", "no-quantum")  # it is frozen already
-    tuned = "C", 10
+    tuned = "scale", 2
 
     def _network(self, s: Any, shape: tuple[int, ...], classes: int) -> nn.Sequential:
         (features,) = shape
@@ -57,5 +59,9 @@ class ReservoirClassifier(QuantumClassifier, name="reservoir"):
         measured = run_in_batches(network[:-3], x)
         variance, mean = torch.var_mean(measured, 0)
         network[-3].load_state_dict({"running_mean": mean, "running_var": variance}, strict=False)
-        fit_linear(network[-1], run_in_batches(network[-3:-1], measured), y, self._settings().C)
+        check_memory(
+            64 * measured.shape[1] ** 2, "The readout's covariance", "use fewer modes or photons"
+        )
+        readout = LinearDiscriminantAnalysis("lsqr", shrinkage="auto")
+        fit_linear(network[-1], readout, run_in_batches(network[-3:-1], measured), y)
         return network, {}

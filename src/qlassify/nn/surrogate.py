@@ -19,6 +19,9 @@ class Surrogate(nn.Module):
         dropout: Their dropout.
     """
 
+    centre: Tensor
+    spread: Tensor
+
     def __init__(self, layer: Any, hidden: int = 256, dropout: float = 0.0) -> None:
         super().__init__()
         self.layer, self.n_inputs, self.n_outputs = (

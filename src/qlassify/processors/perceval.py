@@ -125,6 +125,7 @@ class PercevalBackend(DeviceBackend):
             machine.with_input(
                 perceval.BasicState([*self.simulator.occupation, *[0] * len(splitters)])
             )
+            machine.check_input(machine.input_state)
         except RuntimeError as error:
             raise DeviceError(f"{self.processor.name} cannot run this layer: {error}.") from None
         return machine

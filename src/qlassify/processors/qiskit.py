@@ -14,12 +14,12 @@ from qlassify.core.errors import require
 from qlassify.processors.device import DeviceBackend, DeviceError
 from qlassify.qubit.exchange import as_qiskit
 
-_SHOTS_A_JOB = 5_000_000
+_SHOTS_A_JOB, _CIRCUITS_A_JOB = 5_000_000, 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class QiskitBackend(DeviceBackend):
-    """A job has one circuit for each measurement setting, and many rows of parameters."""
+    """A job has one circuit for each row and measurement setting."""
 
     def check(self) -> None:
         """Raise if the sampler's back end cannot run the layer."""
@@ -58,24 +58,32 @@ class QiskitBackend(DeviceBackend):
 
     def _run(self, angles: np.ndarray, shots: int) -> tuple[Measurement, np.ndarray]:
         cost = shots * len(self._circuits)
-        starts = range(0, len(angles), step := max(1, _SHOTS_A_JOB // cost))
+        starts = range(
+            0,
+            len(angles),
+            step := max(1, min(_SHOTS_A_JOB // cost, _CIRCUITS_A_JOB // len(self._circuits))),
+        )
         self.budget.announce(type(self.processor).__name__, len(starts), cost * len(angles))
         counts: list[list[np.ndarray]] = [[] for _ in self._circuits]
         for rows in (angles[start : start + step] for start in starts):
             self.budget.charge(cost * len(rows))
-            job = self.processor.run(
-                [(c, rows[:, [p.index for p in c.parameters]]) for c in self._circuits], shots=shots
-            )
+            # Bound here, since Aer 0.17 silently ignores the parameters of controlled rotations.
+            bound = [
+                c.assign_parameters([row[p.index] for p in c.parameters])
+                for row in rows
+                for c in self._circuits
+            ]
+            job = self.processor.run(bound, shots=shots)
             try:
                 results = job.result()
             except KeyboardInterrupt:
                 with contextlib.suppress(Exception):
                     job.cancel()
                 raise
-            for found, result in zip(counts, results, strict=True):
+            for number, result in enumerate(results):
                 bits = result.data.bits
-                numbers = bits.array.astype(np.int64) @ 256 ** np.arange(bits.array.shape[-1])[::-1]
-                found += [np.bincount(row, minlength=2**bits.num_bits) for row in numbers]
+                drawn = bits.array.astype(np.int64) @ 256 ** np.arange(bits.array.shape[-1])[::-1]
+                counts[number % len(counts)].append(np.bincount(drawn, minlength=2**bits.num_bits))
         tables = [torch.from_numpy(np.array(found)).double() for found in counts]
         values = self.simulator.scheme.from_distributions(
             [t / t.sum(1, keepdim=True).clamp(min=1) for t in tables]

@@ -55,10 +55,10 @@ def from_qiskit(circuit: Any, inputs: Sequence[str] = ()) -> Circuit:
             gate, on = step.operation, [wires[block.find_bit(q).index] for q in step.qubits]
             if step.is_standard_gate() and gate.name in _FROM_QISKIT:
                 getattr(converted, _FROM_QISKIT[gate.name])(*on, *map(angle, gate.params))
-            elif gate.name == "u":
+            elif step.is_standard_gate() and gate.name == "u":
                 theta, phi, lam = map(angle, gate.params)
                 converted.rz(on[0], lam).ry(on[0], theta).rz(on[0], phi)
-            elif gate.name == "unitary":
+            elif isinstance(gate, require("qiskit.circuit.library", "qiskit").UnitaryGate):
                 converted.unitary(gate.to_matrix(), on[::-1])
             elif getattr(gate, "definition", None) is not None:
                 add(gate.definition, on)

@@ -38,7 +38,7 @@ def experiments(data: str | None, preset: str) -> Iterator[Experiment]:
         )
     table = load_dataset(data, target="gap_extrapolated", numeric_target=True)
     labels, kept = to_labels(table.y, **CUT)
-    smiles, gaps = table.X[kept], table.y.to_numpy()[kept]
+    smiles, gaps = table.X.to_numpy()[kept], table.y.to_numpy()[kept]
     if preset == "paper":
         short = np.array([len(text) < 140 for text in smiles])
         smiles, gaps, labels = smiles[short], gaps[short], labels[short]

@@ -16,7 +16,7 @@ class Alternation:
 
     method: Literal["spsa", "cmaes"]
     head_steps: int = 5
-    gains: tuple[float, float] = (0.3, 0.1)  # SPSA's a and c
+    gains: tuple[float, float] = (0.03, 0.02)  # SPSA's a and c
     restart: bool = False  # a fresh Adam for each batch, and SPSA's gains anew in each epoch
 
 

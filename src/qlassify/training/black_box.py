@@ -36,7 +36,7 @@ class SPSA(_BlackBox):
     """Simultaneous perturbation (Spall 1992): two losses a step, however many the parameters.
 
     Step k probes at a distance `c / (k + 1)^0.101` and moves with a gain `a / (k + 1)^0.602`.
-    `steps` holds k, and can be reset.
+    It never moves further than it probed. `steps` holds k, and can be reset.
     """
 
     def __init__(self, parameters: Iterable[Tensor], a: float = 0.5, c: float = 0.15) -> None:
@@ -50,7 +50,8 @@ class SPSA(_BlackBox):
         here, reach = self._vector(), self.c / self.steps**0.101
         direction = 2 * torch.randint_like(here, 2) - 1
         up, down = (self._loss_at(here + side * reach * direction, closure) for side in (1, -1))
-        self._move(here - self.a / self.steps**0.602 * (up - down) / (2 * reach) * direction)
+        stride = self.a / self.steps**0.602 * (up - down) / (2 * reach)
+        self._move(here - float(np.clip(stride, -reach, reach)) * direction)
         return (up + down) / 2
 
 

@@ -68,7 +68,8 @@ def seesaw(
     report: Callable[[float], None],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best phases found from `phases` on, and their observable. `report` gets each best loss."""
-    tried, results = [phases], []
+    tried = [phases]
+    results: list[tuple[float, np.ndarray]] = []
     for step in range(steps):
         if step:
             tried.append(next_phases(np.array(tried), np.array([loss for loss, _ in results])))

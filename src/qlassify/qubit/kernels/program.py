@@ -45,7 +45,8 @@ def lay_out(
     low = max((wires - shift + 1) // 2, min(wires - shift, 4))
     lane = np.arange(lanes) * wide
     ops: list[Op] = []
-    rows, stages, sources, buffer = [], [], [], 0
+    sources: list[list[np.ndarray]] = []
+    rows, stages, buffer = [], [], 0
     for stage, detail in (piece for whole in plan.stages for piece in _tiles(whole, shift)):
         first = len(ops)
         if stage.kind == PERMUTE:
