@@ -82,6 +82,7 @@ def test_a_model_from_python_works_on_the_command_line(cli, flowers):
 
 
 def test_known_data_sets_need_no_target(cli):
+    Path("iris").mkdir()  # as `study iris --out iris` leaves it
     assert re.search(r"Held-out accuracy: (0\.9|1)", cli("train", "iris", "--out", "m.qlf"))
 
 

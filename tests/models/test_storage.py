@@ -76,6 +76,13 @@ def test_a_file_that_lies_is_refused(saved, edit, metadata, message):
         ql.load(saved)
 
 
+def test_a_file_cannot_ask_for_weights_that_it_does_not_hold(tmp_path):
+    ql.save(ql.make_model("svm").fit(np.eye(2), [0, 1]), tmp_path / "m")
+    rewrite(tmp_path / "m", lambda m: m["fitted"].update(n_support_=[10**12, 1]))
+    with pytest.raises(ql.InputError, match="weights do not fit"):
+        ql.load(tmp_path / "m")
+
+
 def test_a_file_from_before_a_setting_existed_still_opens(saved, flowers):
     expected = ql.load(saved).predict_proba(flowers)
     rewrite(saved, lambda m: (settings(m).pop("control"), m["parameters"].pop("control")))

@@ -1,5 +1,6 @@
 """The `qlassify` command. Heavy imports wait until a command runs, so that help is instant."""
 
+import gc
 import io
 import logging
 import sys
@@ -54,6 +55,7 @@ def main(arguments: list[str] | None = None) -> None:
     logger.handlers, logger.propagate = [Notices()], False
     logger.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_, **__: logger.warning(f"Warning: {message}")
+    gc.set_threshold(max(gc.get_threshold()[0], 200_000))  # collecting slows the imports by a fifth
     try:
         app(arguments, prog_name="qlassify")
     except (InputError, MissingExtraError) as error:

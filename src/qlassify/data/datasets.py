@@ -81,9 +81,9 @@ def load_dataset(
     encoding: str | None = None,
 ) -> Dataset:
     """Read labelled data. With `as_typed`, a fitted model will say what its columns hold."""
-    if Path(source).is_dir():
+    if _is_folder(source):
         return _load_folder(Path(source), groups)
-    if source in SPLITS and not Path(source).exists():
+    if source in SPLITS and not Path(source).is_file():
         (x, y), (test_x, test_y) = map(load_part, SPLITS[source])
         digits, is_test = (
             pd.Series(np.concatenate([y, test_y]), name="digit"),
@@ -176,7 +176,7 @@ def read_batches(
 ) -> Iterator[Batch]:
     """Read rows to predict, a bounded number at a time."""
     path = Path(source)
-    if path.is_dir() or path.suffix.lower() in SUFFIXES:
+    if _is_folder(source) or path.suffix.lower() in SUFFIXES:
         files, base = (image_files(path), path) if path.is_dir() else ([path], path.parent)
         for some in (files[i : i + _IMAGES_AT_ONCE] for i in range(0, len(files), _IMAGES_AT_ONCE)):
             names = [file.relative_to(base).as_posix() for file in some]
@@ -205,6 +205,14 @@ def read_batches(
             continue
         X = frame if features is None else frame.iloc[:, find_columns(features, frame.columns)]
         yield Batch(decimals.plain(X, table.delimiter) if table else X, frame)
+
+
+def _is_folder(source: str) -> bool:
+    """A folder with a known data set's name but no images, such as a study's output, is not meant."""
+    path, known = Path(source), source in BUNDLED or source in SPLITS
+    return path.is_dir() and not (
+        known and all(p.suffix.lower() not in SUFFIXES for p in path.rglob("*"))
+    )
 
 
 def _load_folder(folder: Path, pattern: str | None) -> Dataset:

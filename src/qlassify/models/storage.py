@@ -11,6 +11,7 @@ import safetensors.numpy
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from qlassify import __version__
 from qlassify.core.errors import InputError, MissingExtraError, TooLargeError, listing
@@ -21,6 +22,7 @@ from qlassify.models import catalog  # noqa: F401  # defines every type that a f
 from qlassify.models.stored import Stored, is_fitted_name
 
 FORMAT = 1
+_MISFIT = "its weights do not fit its settings."
 Arrays = dict[str, np.ndarray]
 
 
@@ -153,12 +155,27 @@ def _decode_object(node: dict[str, Any], arrays: Arrays) -> Stored:
             setattr(stored, name, value)
     if "network_" in fitted:
         weights = {name: torch.from_numpy(array) for name, array in fitted["network_"].items()}
-        with seeded(0):
-            with torch.device("meta"):  # allocates nothing, whatever sizes the file claims
-                shapes = {k: v.shape for k, v in stored.build_network().state_dict().items()}
-            if shapes != {name: tensor.shape for name, tensor in weights.items()}:
-                raise InputError("its weights do not fit its settings.")
+        with seeded(0), _Allowance(sum(tensor.numel() for tensor in weights.values())):
             network = stored.build_network()
+        if {k: v.shape for k, v in network.state_dict().items()} != {
+            k: v.shape for k, v in weights.items()
+        }:
+            raise InputError(_MISFIT)
         network.load_state_dict(weights)
         stored.network_ = network.eval()
     return stored
+
+
+class _Allowance(TorchFunctionMode):
+    """Stops a file's settings from allocating far more weights than the file holds."""
+
+    def __init__(self, stored: int) -> None:
+        super().__init__()
+        self.left = 4 * stored + 2**24  # a twin is sized by building its quantum model first
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.empty, torch.zeros, torch.ones, torch.rand):
+            self.left -= torch.empty(*args, device="meta").numel()
+            if self.left < 0:
+                raise InputError(_MISFIT)
+        return func(*args, **kwargs or {})

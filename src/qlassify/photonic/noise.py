@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import convolve2d
 
 from qlassify.core.errors import InputError, check_number
 
@@ -66,10 +65,18 @@ class Noise:
             return np.array([[1 - kept, kept * (1 - good)], [kept * good, 0]])
 
         main = photon(math.sqrt(self.indistinguishability))
-        one = pair * convolve2d(main, photon(0 if self.g2_distinguishable else 1))
+        one = pair * _together(main, photon(0 if self.g2_distinguishable else 1))
         one[:2, :2] += (b - pair) * main
         one[0, 0] += 1 - b
         joint = np.ones((1, 1))
         for _ in range(requested):
-            joint = convolve2d(joint, one)
+            joint = _together(joint, one)
         return joint
+
+
+def _together(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The distribution of the sum of two independent pairs of counts."""
+    total = np.zeros(np.add(a.shape, b.shape) - 1)
+    for (i, j), chance in np.ndenumerate(b):
+        total[i : i + a.shape[0], j : j + a.shape[1]] += chance * a
+    return total
