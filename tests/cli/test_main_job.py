@@ -56,6 +56,14 @@ def test_the_seed_decides_the_model(cli):
     assert histories[0] == histories[1] != histories[2]
 
 
+def test_equal_rows_of_a_coarse_table_are_not_taken_for_copies(cli):
+    bits = pd.DataFrame(np.random.default_rng(0).integers(2, size=(400, 3)), columns=list("abc"))
+    bits.assign(y=bits.sum(axis=1) > 1).to_csv("bits.csv", index=False)
+    assert "accuracy: 1.000" in cli(
+        "train", "bits.csv", "--target", "y", "--model", "svm", "--seed", 2, "--out", "m"
+    )
+
+
 def test_test_size_zero_trains_on_every_row(cli):
     assert "Held-out" not in cli(*QUICK, "--test-size", 0)
     assert json.loads(cli("evaluate", "m.qlf", "flowers.csv", "--json"))["unseen"] is None
@@ -110,6 +118,7 @@ def test_labels_cannot_act_on_the_terminal(cli, flowers):
         ((*TRAIN, "--set", "epoch=3"), "did you mean 'epochs'"),
         ((*TRAIN, "--set", "epochs=many"), "epochs must be a whole number"),
         ((*TRAIN, "--set", "epochs"), "KEY=VALUE"),
+        ((*TRAIN, "--set", "bins=3"), "A setting must be one of"),
         ((*TRAIN, "--features", "species"), "is the target"),
         ((*TRAIN, "--test-size", "20"), "from 0 to 0.9"),
         (("predict", "flowers.csv", "flowers.csv", "--out", "p"), "not a qlassify model"),

@@ -10,6 +10,7 @@ import gates
 import optics
 import pytest
 import torch
+from hypothesis import given, strategies as st
 from torch import nn
 from torch.func import functional_call, grad, vmap
 from torch.testing import assert_close
@@ -176,3 +177,27 @@ def test_a_forked_child_can_run_a_layer_that_used_threads(threads):
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_the_pytorch_engine_keeps_no_state_for_each_gate():
+    def bytes_kept(depth):
+        circuit, sizes = ql.qubit.Circuit(10).encode(10).ansatz(19, depth), []
+        layer, x = ql.qubit.Layer(circuit).to("meta"), torch.empty(4096, 10, device="meta")
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda t: sizes.append(t.nbytes), lambda t: t
+        ):
+            layer(x)
+        return sum(sizes)
+
+    assert bytes_kept(8) < 1.2 * bytes_kept(1)
+
+
+@given(seed=st.integers(0, 2**31))
+def test_random_circuits_give_distributions_and_survive_saving(seed):
+    x = torch.rand(4, 3)
+    for layer in (
+        photonic.Layer(optics.random_pair(seed, 4).circuit, [1, 0, 2, 0]),
+        ql.qubit.Layer(gates.Pair(seed, 3).circuit, ql.qubit.Probabilities()),
+    ):
+        assert_close(layer(x).sum(1), torch.ones(4))
+        assert torch.equal(saved_and_loaded(layer)(x), layer(x))

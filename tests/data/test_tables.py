@@ -113,6 +113,8 @@ def test_a_column_that_is_asked_for_is_used(frame, tmp_path):
     [
         ("", "is empty"),
         ("a,kind\n", "no rows"),
+        ('a,note,kind\n1,"big,x\n2,ok,y\n3,"big,x\n', "Line 2 .* stray quote"),
+        ("a,kind\n" + "".join(f"{i % 3},{18 + i % 40}\n" for i in range(200)), "give --bins"),
         ("1.5,0\n2.5,1\n", "add a header row"),
         ("a,b\n1,2\n", "no column 'kind'; the columns are 'a', 'b'"),
         ("a,kind,kind\n1,x,y\n", "More than one column is called 'kind'"),
@@ -141,3 +143,19 @@ def test_text_stays_text_in_a_spreadsheet():
     cells = ["=1+1", "@SUM(A1)", "-2+3", " +cmd", "-1.5", "+", "a\r=b"]
     found = as_csv(pd.DataFrame({"=head": cells})).split("\r\n")
     assert found == ["'=head", "'=1+1", "'@SUM(A1)", "'-2+3", "' +cmd", "-1.5", "+", '"a\r=b"', ""]
+
+
+@pytest.mark.parametrize("pattern", ["P{:05}", "S-001-{}", "C{}"])
+def test_identifiers_and_a_column_called_smile_are_not_molecules(frame, tmp_path, pattern):
+    extra = frame.assign(patient=[pattern.format(i) for i in range(24)], smile=["yes", "no"] * 12)
+    assert read(tmp_path, text(extra)).X.columns.tolist() == ["mass", "size", "colour", "smile"]
+
+
+def test_a_table_sorted_by_a_measurement_keeps_it(frame, tmp_path):
+    extra = frame.assign(income=np.arange(24) ** 2 * 50, patient_number=np.arange(24) * 7 % 31)
+    assert read(tmp_path, text(extra)).X.columns.tolist() == ["mass", "size", "colour", "income"]
+
+
+def test_an_empty_cell_of_a_single_column_is_a_row(tmp_path):
+    (tmp_path / "t.csv").write_text('smiles\nCCO\n""\n\nCCN\n')
+    assert next(iter(tables.Table(tmp_path / "t.csv")))["smiles"].tolist() == ["CCO", "", "CCN"]

@@ -82,8 +82,9 @@ def test_every_model_trains_on_a_gpu(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_wrong_kind_of_data_is_named(name):
-    model, _ = fitted(name)
+def test_no_rows_are_fine_but_the_wrong_kind_of_data_is_named(name):
+    model, X = fitted(name)
+    assert model.predict(X[:0]).shape == (0,)
     other = samples.table()[0] if model.encoder_.takes == "image" else samples.stripes(3)[0]
     with pytest.raises(ql.InputError, match=r"model takes .*, but got"):
         model.predict(other)

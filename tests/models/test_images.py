@@ -69,6 +69,8 @@ def test_train_predict_and_evaluate_on_a_folder(cli):
         Path("cells/none", litter).write_bytes(b"litter")
     assert "längs (16)" in cli("train", "cells", *QUICK, "--groups", r"day(\d)", "--out", "m.qlf")
     cli("predict", "m.qlf", "cells", "--out", "p.csv")
+    image = next(Path("cells").rglob("*.jpg"))
+    assert "overwrite" in cli("predict", "m.qlf", "cells", "--out", image, fails=True)
     found = pd.read_csv("p.csv")
     assert (found["prediction"] == found["file"].str.split("/").str[0]).mean() > 0.9
     scores = json.loads(cli("evaluate", "m.qlf", "cells", "--json"))
@@ -79,6 +81,8 @@ def test_train_and_test_folders_and_archives(cli):
     write_folder("cells/train", 12)
     write_folder("cells/Test", 6)
     assert "on 6 rows" in cli("train", "cells", "--model", "svm", "--out", "m.qlf")
+    write_folder("cells/samples", 1)
+    assert "samples cannot lie" in cli("train", "cells", "--out", "m.qlf", fails=True)
     x, y = samples.stripes()
     np.savez("d.npz", x=x, y=y)
     assert "accuracy: 1.000" in cli("train", "d.npz", "--model", "logistic", "--out", "m.qlf")
@@ -132,6 +136,17 @@ def test_the_depth_of_an_array_does_not_matter_but_a_wrong_scale_is_caught():
         np.testing.assert_allclose(model.predict_proba(same), model.predict_proba(x), atol=1e-5)
     with pytest.raises(ql.InputError, match="scale them as the training images were"):
         model.predict(x.astype(float))
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels"),
+    [((1, 4, 4), 1), ((3, 4, 4), 3), ((4, 4, 3), 3), ((1, 2, 2), 1), ((9, 9, 4), 4)],
+)
+def test_tiny_images_keep_their_channels(shape, channels):
+    model = ql.make_model("logistic").fit(
+        np.random.default_rng(0).random((4, *shape)), [0, 1, 0, 1]
+    )
+    assert model.encoder_.shape[0] == channels
 
 
 def test_bad_folders_are_named(tmp_path, monkeypatch):

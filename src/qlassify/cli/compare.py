@@ -66,8 +66,7 @@ def compare(
     check_choice("The preset", preset, sorted({p for m in chosen.values() for p in presets_of(m)}))
     for model in (model for model in chosen.values() if preset in presets_of(model)):
         model.set_params(preset=preset)
-    for key, value in options.settings(settings).items():
-        check_choice("A setting", key, sorted({k for m in chosen.values() for k in m.get_params()}))
+    for key, value in options.settings(settings, chosen).items():
         for model in (model for model in chosen.values() if key in model.get_params()):
             model.set_params(**{key: value})
     held = None
@@ -101,16 +100,11 @@ def study(
 ) -> None:
     """Run a published study, and report its figures beside ours."""
     from qlassify.core.errors import check_choice
-    from qlassify.models.catalog import MODELS
     from qlassify.studies.catalog import STUDIES
 
     chosen, presets = STUDIES[check_choice("The study", name, STUDIES)], ["paper", "default"]
     presets = [check_choice("The preset", preset, presets)] if preset else presets
     changes = {"device": device, **options.settings(settings)}
-    for key in changes:
-        check_choice(
-            "A setting", key, sorted({k for m in MODELS.values() for k in m().get_params()})
-        )
     extra: dict[str, Any] = {"repeats": repeats} if repeats else {}
     extra |= {} if controls else {"controls": ["classical"]}
     _prepare(out)

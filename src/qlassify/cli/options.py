@@ -3,14 +3,14 @@
 import contextlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from qlassify.cli.terminal import say
-from qlassify.core.errors import InputError
+from qlassify.core.errors import InputError, check_choice
 
 if TYPE_CHECKING:
     from qlassify.data.datasets import Dataset
@@ -72,9 +72,16 @@ def binning(bins: str | None, labels: str | None) -> dict[str, Any]:
     return {"bins": edges, "labels": names(labels)}
 
 
-def settings(pairs: list[str] | None) -> dict[str, Any]:
-    """`--set` pairs. A value is a number, true or false if it reads as one, and otherwise text."""
-    parsed = {}
+def settings(pairs: list[str] | None, models: Iterable[str] = ()) -> dict[str, Any]:
+    """`--set` pairs. A value is a number, true or false if it reads as one, and otherwise text.
+
+    Each key must be a setting of one of the `models`, or of any model if none are named.
+    """
+    from qlassify.models.catalog import MODELS
+    from qlassify.models.settings import settings_of
+
+    kinds = [MODELS[check_choice("The model", name, MODELS)] for name in models or MODELS]
+    known, parsed = sorted({key for kind in kinds for key in settings_of(kind)}), {}
     for pair in pairs or []:
         key, equals, text = (part.strip() for part in pair.partition("="))
         if not equals:
@@ -83,7 +90,7 @@ def settings(pairs: list[str] | None) -> dict[str, Any]:
             value = json.loads(text.lower()) if text.isalpha() else float(text)
         except ValueError:
             value = text
-        parsed[key.replace("-", "_")] = (
+        parsed[check_choice("A setting", key.replace("-", "_"), known)] = (
             int(value) if isinstance(value, float) and value.is_integer() else value
         )
     return parsed

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from qlassify.cli import options
-from qlassify.cli.terminal import progress_bar, say
+from qlassify.cli.terminal import fail, progress_bar, say
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from qlassify.data.datasets import Batch
+    from qlassify.data.batches import Batch
 
 
 def predict(
@@ -27,11 +27,13 @@ def predict(
 ) -> None:
     """Write each row's predicted class and class probabilities, then its own columns."""
     from qlassify.core.files import check_output, replacing
-    from qlassify.data.datasets import read_batches
+    from qlassify.data.batches import read_batches
     from qlassify.data.output import as_csv
     from qlassify.models.storage import load
 
     check_output(out, file, Path(data))
+    if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv", ".gz", ".zip"):
+        fail(f"Predictions are written as plain CSV, so {out} should end in .csv.")
     model, rows, blank = load(file).set_params(device=device), 0, 0
     batches = read_batches(
         data, options.features_of(model), encoding, model.encoder_.takes == "smiles"

@@ -35,7 +35,7 @@ def train(
     from qlassify.comparison.entries import QUANTUM
     from qlassify.core.files import check_output
     from qlassify.core.rows import kind_of
-    from qlassify.core.splits import fingerprints, hold_out, linked
+    from qlassify.core.splits import fingerprints, hold_out, independent_units
     from qlassify.models.catalog import make_model
     from qlassify.models.evaluation import score_rows
     from qlassify.models.storage import save
@@ -45,7 +45,7 @@ def train(
     check_output(out, Path(data))
     cut = options.binning(bins, labels)
     common = {"preset": preset, "random_state": seed, "device": device, **cut}
-    chosen = common | options.settings(settings)
+    chosen = common | options.settings(settings, [model] if model else [])
     if model:
         make_model(model, **chosen)  # a mistake is better found before the data load
     dataset = options.read_labelled(data, target, features, groups, encoding, cut)
@@ -54,7 +54,12 @@ def train(
     _, classes = find_classes(to_labels(dataset.y, **cut)[0])
     held = dataset.is_test
     if held is None or not test_size:
-        held = hold_out(classes, linked(fingerprints(dataset.X), dataset.groups), test_size, seed)
+        held = hold_out(
+            classes,
+            independent_units(dataset.X, fingerprints(dataset.X), dataset.groups),
+            test_size,
+            seed,
+        )
     training, test = dataset.sides(held)
 
     checkpoint = out.with_name(f"{out.name}.checkpoint")

@@ -25,7 +25,7 @@ from qlassify.core.errors import InputError, check_int
 from qlassify.core.files import PathLike
 from qlassify.core.molecules import problems
 from qlassify.core.rows import as_rows, kind_of
-from qlassify.core.splits import assign, fingerprints, linked
+from qlassify.core.splits import assign, fingerprints, independent_units
 from qlassify.models.base import Classifier
 from qlassify.models.settings import resolve
 from qlassify.models.targets import find_classes, to_labels
@@ -153,9 +153,17 @@ def _problem(
     if kind_of(X) == "smiles" and (invalid := kept & (problems(X) != "")).any():
         _log.warning(f"{invalid.sum():,} rows have no valid SMILES and are left out.")
         names, kept = names[~invalid[kept]], kept & ~invalid
+    if test is not None and len(set(given[kept])) < 2:
+        raise InputError(
+            "The training set and the test set must each have a row with a usable target."
+        )
+    if bins is not None and not kept.all():
+        _log.warning(
+            f"{(~kept).sum():,} rows are left out, {(~kept & given).sum():,} of them test rows."
+        )
     X = _safe_indexing(typed(X) if kind_of(X) == "table" else X, np.flatnonzero(kept))
     hashes = fingerprints(X)
-    units = linked(hashes, None if groups is None else np.asarray(groups)[kept])
+    units = independent_units(X, hashes, None if groups is None else np.asarray(groups)[kept])
     return Problem(X, np.ravel(y)[kept], *find_classes(names), units), given[kept], hashes
 
 

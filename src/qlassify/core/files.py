@@ -17,7 +17,11 @@ def check_output(path: Path, *inputs: Path) -> None:
     """Raise now, before any long work, if `path` cannot be written or is one of the inputs."""
     if path.is_dir():
         raise InputError(f"The output {path} is a folder; name a file.")
-    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+    inside = any(path.resolve().is_relative_to(other.resolve()) for other in inputs)
+    is_data = inside and path.suffix not in (".csv", ".qlf")  # not an earlier output beside images
+    if path.exists() and (
+        is_data or any(other.exists() and path.samefile(other) for other in inputs)
+    ):
         raise InputError(f"The output {path} would overwrite an input; choose another name.")
     folder = path.resolve().parent
     if not folder.is_dir():

@@ -1,6 +1,7 @@
 """The three kinds of data, and the one form that each takes inside the library."""
 
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ def as_rows(X: Any) -> Any:
     if isinstance(X, list | tuple | pd.Series) or (isinstance(X, np.ndarray) and X.ndim == 1):
         present = (row for row in X if not (pd.api.types.is_scalar(row) and pd.isna(row)))
         first: Any = next(present, None)
-        if isinstance(first, str) or (first is None and getattr(X, "dtype", None) == "object"):
+        if isinstance(first, str) or (
+            first is None and pd.api.types.is_string_dtype(getattr(X, "dtype", int))
+        ):
             return np.array([row if isinstance(row, str) else "" for row in X], object)
         if np.ndim(first) >= 2:
             return [np.asarray(row) for row in X]
@@ -45,27 +48,34 @@ def smiles_column(frame: pd.DataFrame, name: str | None = None) -> int | None:
             f"The columns {listing(frame.columns[found])} all hold SMILES; call the one to use "
             f"{wanted!r}."
         )
-    if found and len(header := str(frame.columns[found[0]])) > 2 and re.fullmatch(_SMILES, header):
-        raise InputError(
-            f"The header {header!r} is itself a molecule; add a first row that says smiles."
-        )
+    if found:
+        check_header(frame.columns[found[0]])
     return next(iter(plain or found), None)
 
 
-def _holds_smiles(column: pd.Series) -> bool:
-    """Whether the column's name says SMILES, or its cells are varied and look like them."""
-    texts = pd.Series(
-        [cell.strip() for cell in column[:500] if isinstance(cell, str)], dtype=object
-    )
-    if "smile" in str(column.name).lower():
-        return column.dtype.kind == "O" and (
-            not len(texts) or texts.str.fullmatch(_SMILES + "|").mean() > 0.3
+def check_header(name: Any) -> None:
+    """A list of SMILES with no header would lose its first molecule."""
+    if len(str(name)) > 1 and _looks_like_smiles(str(name)):
+        raise InputError(
+            f"The header {name!r} is itself a molecule; add a first row that says smiles."
         )
-    return (
-        texts.nunique() > 10
-        and texts.str.len().mean() > 5
-        and texts.str.fullmatch(_SMILES).mean() > 0.8
-    )
+
+
+def _looks_like_smiles(text: str) -> bool:
+    """SMILES' symbols, some carbon, and every ring closed: no identifier such as P0001 passes."""
+    digits = Counter(re.findall(r"%\d\d|\d", re.sub(r"\[[^]]*]", "", text)))
+    closed = "0" not in digits and not any(count % 2 for count in digits.values())
+    return closed and "c" in text.lower() and bool(re.fullmatch(_SMILES, text))
+
+
+def _holds_smiles(column: pd.Series) -> bool:
+    """Whether the cells look like SMILES; fewer need to if the column's name says so too."""
+    cells = (cell.strip() for cell in column.iloc[:500] if isinstance(cell, str))
+    texts = {cell for cell in cells if cell}
+    like = [text for text in texts if _looks_like_smiles(text)]
+    if "smile" in str(column.name).lower():
+        return column.dtype.kind == "O" and len(like) >= 0.3 * len(texts)
+    return sum(len(text) > 5 for text in like) > 10 and len(like) > 0.8 * len(texts)
 
 
 def kind_of(rows: Any) -> str:

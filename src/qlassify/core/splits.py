@@ -1,5 +1,7 @@
 """Stratified splits that keep duplicate rows, and groups of rows, on one side."""
 
+import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +19,20 @@ from qlassify.core.rows import kind_of
 def fingerprints(rows: Any) -> np.ndarray:
     """A number for each row, the same for duplicates."""
     return row_hashes(canonical(rows) if kind_of(rows) == "smiles" else rows)
+
+
+def independent_units(rows: Any, hashes: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """A number for each row, shared with its duplicates and its group.
+
+    Where the features can take only a few combinations, equal rows are separate observations and
+    not copies. Keeping those together would test a model on nothing but unseen combinations.
+    """
+    if kind_of(rows) == "table" and 4 * math.prod(rows.nunique(dropna=False).tolist()) <= len(rows):
+        logging.getLogger("qlassify").info(
+            "The features take so few values that equal rows are not taken as copies."
+        )
+        hashes = np.arange(len(rows))
+    return linked(hashes, groups)
 
 
 def linked(*keys: np.ndarray | None) -> np.ndarray:

@@ -10,7 +10,9 @@ from qlassify.core.cells import as_text, holds_numbers, spelling
 from qlassify.core.errors import listing
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|level_0|#")
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|idx|index|key|no|nr|row|uid|uuid)\.?)|.*[a-z](ID|Id)")
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|idx|index|key|no|nr|num|number|row|uid|uuid|sample|subject|patient)\.?)|.*[a-z](ID|Id)"
+)
 _FEWEST_ROWS = 10  # in a smaller table, distinct values are no sign of an identifier
 
 
@@ -43,7 +45,8 @@ def _not_a_feature(column: pd.Series) -> str | None:
     if _ID_NAME.fullmatch(str(column.name)):
         return "an identifier"
     steps = np.diff(numbers)
-    counts_up = (steps > 0).all() or (steps < 0).all() or (np.diff(np.sort(numbers)) == 1).all()
+    in_order = ((steps > 0).all() or (steps < 0).all()) and np.median(abs(steps)) <= 3
+    counts_up = in_order or (np.diff(np.sort(numbers)) == 1).all()
     return "a row number" if counts_up else None
 
 

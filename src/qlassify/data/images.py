@@ -47,7 +47,12 @@ def folder_labels(folder: Path, files: list[Path]) -> tuple[list[str], np.ndarra
     paths = [file.relative_to(folder).parts for file in files]
     tops = {parts[0].lower() for parts in paths}
     sides = {top: re.fullmatch(r"(train|test|val)(ing|id|idation)?", top) for top in tops}
-    split = all(sides.values()) and any(len(parts) > 2 for parts in paths)
+    split = any(sides[parts[0].lower()] and len(parts) > 2 for parts in paths)
+    if split and (extra := [parts[0] for parts in paths if not sides[parts[0].lower()]]):
+        raise InputError(
+            f"{folder} is split for training and testing, so {extra[0]} cannot lie beside those; "
+            f"move it out."
+        )
     for file, parts in zip(files, paths, strict=True):
         if len(parts) < 2 + split:
             raise InputError(f"{file} is in no class; put each class in a sub-folder of its own.")
@@ -124,7 +129,12 @@ def read_archive(path: Path, names: str) -> list[np.ndarray]:
                 raise InputError(
                     f"{path} must hold {' and '.join(names)}, but holds {listing(arrays)}."
                 )
-            return [arrays[keys[name]] for name in names]
+            found = [arrays[keys[name]] for name in names]
+        if found[0].ndim < 2:
+            raise InputError(
+                f"x in {path} must hold rows or images, but has shape {found[0].shape}."
+            )
+        return found
     except InputError:
         raise
     except (zipfile.BadZipFile, ValueError, EOFError, MemoryError, zlib.error) as error:

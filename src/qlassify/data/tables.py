@@ -56,6 +56,7 @@ class Table:
         start = 1
         for batch in batches if file.metadata.num_rows else [file.read(names)]:
             frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+            frame = frame.astype({f.name: str for f in batch.schema if f.type.num_fields})  # lists
             yield frame.set_axis(pd.RangeIndex(start, start + len(frame), name="row"))
             start += len(frame)
 
@@ -77,6 +78,7 @@ class Table:
             sample = file.handle.read(_SAMPLE_BYTES)
         encoding = (
             self.encoding
+            or ("utf-8" if sample.isascii() and b"\0" not in sample else None)
             or chardet.detect(
                 sample,
                 max_bytes=_SAMPLE_BYTES,
@@ -94,16 +96,21 @@ class Table:
             lines = io.TextIOWrapper(file.handle, encoding, newline="")
             head = list(itertools.islice(lines, _SAMPLE_ROWS))
             self.delimiter = max(_DELIMITERS, key=lambda mark: _regular_rows(head, mark))
-            reader = csv.reader(
-                itertools.chain(head, lines), delimiter=self.delimiter, skipinitialspace=True
-            )
-            for cells in reader:
-                yield reader.line_num, cells
+            text, done = itertools.chain(head, lines), 0
+            reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+            try:
+                for cells in reader:
+                    yield (done := reader.line_num), cells
+            except csv.Error as error:
+                raise InputError(
+                    f"Line {done + 1} of {self.path} has a stray quote or a vast cell ({error})."
+                ) from None
 
     def _frames(self, numbered: Iterable[Row]) -> Iterator[pd.DataFrame]:
-        rows = (row for row in numbered if "".join(row[1]).strip(" \t\xa0\x1a"))
+        # A lone "" is how a table of one column holds an empty cell, so it is a row.
+        rows = (row for row in numbered if row[1] == [""] or "".join(row[1]).strip(" \t\xa0\x1a"))
         head = list(itertools.islice(rows, _SAMPLE_ROWS))
-        if not head:
+        if not any("".join(cells) for _, cells in head):
             raise InputError(f"{self.path} is empty.")
         at = _find_header([cells for _, cells in head])
         header = head[at][1]
@@ -115,7 +122,11 @@ class Table:
                 f"{self.path} starts with numbers; add a header row that names its columns."
             )
         # Exports that were pasted together repeat the header.
-        body = (row for row in itertools.chain(head[at + 1 :], rows) if row[1] != header)
+        body = (
+            row
+            for row in itertools.chain(head[at + 1 :], rows)
+            if row[1] != header and (row[1] != [""] or len(names) == 1)
+        )
         size = max(1, _CELLS_AT_ONCE // len(names))
         piece = list(itertools.islice(body, size))
         while True:
@@ -148,7 +159,7 @@ def _regular_rows(lines: list[str], delimiter: str) -> int:
 def _find_header(rows: list[list[str]]) -> int:
     """The position of the header, below any title or notes."""
     used = {j for row in rows[len(rows) // 2 :] for j, cell in enumerate(row) if cell.strip()}
-    first = min(used)  # a saved index has no name, so this column may go without one
+    first = min(used, default=0)  # a saved index has no name, so this column may go without one
     filled = [sum(j == first or bool(cell.strip()) for j, cell in enumerate(row)) for row in rows]
     numeric = [any(_NUMBER.match(cell) for cell in row) for row in rows]
     wide = [i for i, count in enumerate(filled) if 2 * count > len(used)] or [0]

@@ -122,9 +122,14 @@ def _batches(images: Any) -> list[np.ndarray]:
                 f"{stack.shape[1:]} and type {stack.dtype}."
             )
     return [
-        s[:, None] if s.ndim == 3 else s if s.shape[1] < s.shape[3] > 4 else np.moveaxis(s, 3, 1)
+        s[:, None] if s.ndim == 3 else s if _channels_first(s) else np.moveaxis(s, 3, 1)
         for s in stacks
     ]
+
+
+def _channels_first(stack: np.ndarray) -> bool:
+    _, a, b, c = stack.shape
+    return a < c > 4 or (a in (1, 3) and c not in (1, 3)) or (a != b == c and a < 5)
 
 
 def _is_grey(batch: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch import Tensor, nn
 
 from qlassify import photonic
+from qlassify.core.errors import InputError
 from qlassify.core.limits import check_memory
 from qlassify.models.classical import fit_linear
 from qlassify.models.heads import linear_head
@@ -55,6 +56,8 @@ class ReservoirClassifier(QuantumClassifier, name="reservoir"):
         return network
 
     def _learn(self, x: Tensor, y: Tensor, watch: Watch) -> tuple[nn.Sequential, History]:
+        if len(x) <= len(self.classes_):
+            raise InputError("A reservoir needs more rows than there are classes.")
         network = self._new_network(x.device)
         measured = run_in_batches(network[:-3], x)
         variance, mean = torch.var_mean(measured, 0)

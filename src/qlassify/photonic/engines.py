@@ -157,8 +157,10 @@ class MatrixColumns(_OnColumns):
         self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
     ) -> tuple[np.ndarray, Any]:
         planes = self.columns(x.dtype).forward(x, weight)
-        parts = np.ascontiguousarray(self.unfold(planes)[..., : len(x)].transpose(3, 1, 0, 2))
-        return parts.view(np.result_type(x, np.complex64))[..., 0], planes
+        parts = self.unfold(planes)[..., : len(x)].transpose(3, 1, 0, 2)
+        y = np.empty(parts.shape[:3], np.result_type(x, np.complex64))
+        y.real, y.imag = parts[..., 0], parts[..., 1]
+        return y, planes
 
     def backward(
         self,

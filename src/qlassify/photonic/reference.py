@@ -14,6 +14,8 @@ from qlassify.photonic.fock import Basis
 from qlassify.photonic.mixture import GROW, SPREAD, SQUARE, Mixture
 from qlassify.photonic.plan import MATRIX, PHASE, Plan
 
+_NUMBERS_AT_ONCE = 2**22
+
 
 class _Moments(NamedTuple):
     """Operations grouped so that each group touches no mode twice, and runs as one update."""
@@ -74,25 +76,39 @@ class ColumnsReference:
                 factors[:, moment, b] = self.plan.gates[gate, :, 1, ::-1]
         return _Moments(self.plan.angles.select(which.ravel()), OnDevice(partner, *factors))
 
-    def _run(self, moments: _Moments, state: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    def _coefficients(self, moments: _Moments, x: Tensor, weight: Tensor) -> Tensor:
         partner, on_cos, on_sin = moments.tables.like(x)
         angles = moments.angles.values(x, weight).reshape(len(x), *partner.shape, 1)
-        return evolve(moments, (angles.cos() * on_cos + angles.sin() * on_sin).unbind(1), state)
+        return angles.cos() * on_cos + angles.sin() * on_sin
+
+    def _run(self, moments: _Moments, state: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        return evolve(moments, self._coefficients(moments, x, weight).unbind(1), state)
+
+    def _collapse(self, number: int, identity: Tensor, no_row: Tensor, weight: Tensor) -> Tensor:
+        """A segment's matrix. Its moments are multiplied in pairs, all at once, if they fit."""
+        moments = self._segments[number]
+        partner = moments.tables.like(no_row)[0]
+        if not 0 < partner.numel() * self.plan.modes <= _NUMBERS_AT_ONCE:
+            return self._run(moments, identity, no_row, weight)
+        own, other = self._coefficients(moments, no_row, weight)[0].split(1, dim=-1)
+        matrices = own * identity + other * identity[0, partner]
+        while len(matrices) > 1:
+            matrices = torch.cat([matrices, identity]) if len(matrices) % 2 else matrices
+            matrices = matrices[1::2] @ matrices[::2]
+        return matrices
 
     def __call__(self, x: Tensor, weight: Tensor) -> Tensor:
         dtype = torch.promote_types(x.dtype, torch.complex64)
         identity = torch.eye(self.plan.modes, dtype=dtype, device=x.device)[None]
         no_row = x.new_zeros(1, x.shape[1])
-        state = self._run(
-            self._segments[0], identity[..., self._columns.like(x)[0]], no_row, weight
-        )
+        state = self._collapse(0, identity, no_row, weight)[..., self._columns.like(x)[0]]
         for step in self._steps:
             if not isinstance(step, int):
                 state = self._run(step, state, x, weight)
                 continue
             gate, a, b = self.plan.ops[step].tolist()
             if gate == MATRIX:
-                state = self._run(self._segments[a], identity, no_row, weight) @ state
+                state = self._collapse(a, identity, no_row, weight) @ state
             else:
                 size, state = b + 1 - a, state.expand(len(x), -1, -1)
                 numbers = x[:, int(self.plan.angles.index[step]) :][:, : 2 * size**2]
