@@ -68,6 +68,9 @@ def main() -> int:
         ):
             try:
                 peer = run(row, name)
+            except subprocess.CalledProcessError:
+                faults.append(f"{row.name}: {name} failed")
+                continue
             except subprocess.TimeoutExpired:
                 _line("", "", name, f"no result in {_PATIENCE} s", *[""] * 7)
                 continue

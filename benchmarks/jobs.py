@@ -171,6 +171,17 @@ def convolution() -> None:
             )
 
 
+def plankton() -> None:
+    random = np.random.default_rng(0)
+    images, y = random.integers(256, size=(600, 20, 20), dtype=np.uint8), np.arange(600) % 4
+    for name in "cnn", "resnet", "qccnn-1", "qcresnet-1", "qccnn-2", "qcresnet-2":
+        model = ql.make_model(name, preset="paper", random_state=0)
+        print(
+            f"{name}, 50 epochs of 600 images: {seconds(lambda m=model: m.fit(images, y)):.1f} s",
+            flush=True,
+        )
+
+
 def flops() -> None:
     """Kernel arithmetic over the time of a whole step, so these are lower bounds."""
     square = torch.rand(2048, 2048)
@@ -275,7 +286,8 @@ def commands() -> None:
 
 
 JOBS = {
-    job.__name__: job for job in (iris, qnn, udenn, kernel, convolution, flops, overhead, commands)
+    job.__name__: job
+    for job in (iris, qnn, udenn, kernel, convolution, plankton, flops, overhead, commands)
 }
 
 if __name__ == "__main__":

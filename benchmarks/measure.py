@@ -14,7 +14,7 @@ from numba.core import event
 
 from benchmarks.rows import ROWS, Row, numbers
 
-_SECONDS, _FEWEST_CALLS = 1.5, 5
+_SECONDS, _FEWEST_CALLS = 1.0, 5
 
 
 def median_time(call: Callable[[], object]) -> tuple[float, Any]:

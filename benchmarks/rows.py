@@ -151,7 +151,7 @@ ROWS: dict[str, Row] = {
         ),
         PhotonicRow("other-dual-rail", 14, 7, "dual_rail", 50, None),
         PhotonicRow("other-12-uploads", 7, 3, "unbunched", 50, None, uploads=12),
-        PhotonicRow("other-amplitudes", 8, 4, "unbunched", 50, None, superposed=True),
+        PhotonicRow("other-amplitudes", 8, 4, "fock", 50, None, superposed=True),
         PhotonicRow("other-threshold", 9, 4, "fock", 50, None, threshold=True),
         PhotonicRow(
             "other-g2", 6, 3, "fock", 50, None, noise={"g2": 0.05, "indistinguishability": 0.9}

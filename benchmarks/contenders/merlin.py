@@ -39,7 +39,10 @@ def build(row: PhotonicRow, weights: np.ndarray) -> TorchContender:
     (parameter,) = layer.parameters()
     parameter.data.copy_(torch.tensor(weights))
     if row.superposed:  # MerLin takes one state for the whole batch, which is less work
-        layer.set_input_state(torch.tensor(amplitudes(row, layer.output_size)[0], device=DEVICE))
+        state = torch.tensor(amplitudes(row, layer.output_size)[0], device=DEVICE)
+        layer.set_input_state(
+            merlin.StateVector.from_tensor(state, n_modes=row.modes, n_photons=row.photons)
+        )
 
     def run(x: torch.Tensor) -> torch.Tensor:
         if row.window:

@@ -1,5 +1,6 @@
 """Check a layer's states and matrices, and bring them into line with its rows of angles."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qlassify.core.devices import OnDevice
 from qlassify.core.errors import InputError
 
-_UNITARY_TOLERANCE = 1e-3
+_UNITARY_TOLERANCE = 1e-4
 
 
 def precision(*tensors: Tensor) -> torch.dtype:
@@ -51,19 +53,29 @@ def with_matrices(x: Tensor, given: Any, sizes: Sequence[int], measured: bool) -
             raise InputError(
                 'No shift rule exists for a matrix; detach it or use gradient="exact".'
             )
-        matrix = matrix.to(torch.promote_types(dtype, torch.complex64))
+        pairs = torch.view_as_real(
+            matrix.to(torch.promote_types(dtype, torch.complex64)).resolve_conj()
+        )
         if has_values(matrix) and matrix.numel():
-            # One generic vector must come back, which costs far less than U^H U.
-            probe = torch.exp(1j * torch.arange(sizes[index], device=x.device) ** 2).to(
-                matrix.dtype
-            )
-            back = (matrix.detach() @ probe).conj()[..., None, :] @ matrix.detach()
-            if (back - probe.conj()).abs().max() > _UNITARY_TOLERANCE:
+            # Two generic vectors must keep their lengths, which costs far less to check than U^H U.
+            (probes,) = _probes(sizes[index]).like(pairs)
+            turned = pairs.detach().reshape(-1, 2 * sizes[index]) @ probes
+            lengths = torch.linalg.vector_norm(turned.view(-1, 4 * sizes[index]), dim=1)
+            if lengths.sub_(1).abs_().max().item() > _UNITARY_TOLERANCE:
                 raise InputError(
                     f"matrices[{index}] must be unitary in every row; ql.dilate makes one."
                 )
-        pieces.append(torch.view_as_real(matrix.resolve_conj()).flatten(-3))
-    return torch.cat([piece.expand(*shape, -1) for piece in pieces], dim=-1)
+        pieces.append(pairs.flatten(-3))
+    pieces = [piece.expand(*shape, -1) for piece in pieces if piece.shape[-1]]
+    return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=-1)
+
+
+@functools.cache
+def _probes(size: int) -> OnDevice:
+    """From a matrix row's interleaved parts to the parts of its products with the two vectors."""
+    vectors = np.random.default_rng(0).normal(size=(size, 4)).view(complex)
+    vectors /= np.linalg.norm(vectors)
+    return OnDevice(np.stack([vectors, 1j * vectors], axis=1).reshape(2 * size, 2).view(float))
 
 
 def _broadcast(name: str, *shapes: torch.Size) -> torch.Size:

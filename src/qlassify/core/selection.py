@@ -1,5 +1,6 @@
 """Select events, and condition on them without ever renormalising rounding noise."""
 
+import functools
 import warnings
 from typing import Any
 
@@ -19,10 +20,22 @@ class NoEventsWarning(UserWarning):
     """For some row no event passes the selection, so its output is all zeros."""
 
 
+@functools.cache
+def rounding_floor(dtype: np.dtype | torch.dtype) -> float:
+    """The largest probability that is zero to within rounding."""
+    return (
+        float(
+            _ROUNDING
+            * (torch.finfo(dtype) if isinstance(dtype, torch.dtype) else np.finfo(dtype)).eps
+        )
+        ** 2
+    )
+
+
 def acceptance_of(probabilities: Tensor) -> Tensor:
     """The row sums, with those that are zero to rounding made exactly zero."""
     total = probabilities.sum(-1)
-    return total.masked_fill(total <= (_ROUNDING * torch.finfo(total.dtype).eps) ** 2, 0)
+    return total.masked_fill(total <= rounding_floor(total.dtype), 0)
 
 
 def conditional(probabilities: Tensor, acceptance: Tensor) -> Tensor:
@@ -35,11 +48,11 @@ def conditional(probabilities: Tensor, acceptance: Tensor) -> Tensor:
 def zero_unless(possible: Tensor, rows: Tensor) -> Tensor:
     """Zero the rows in which no event is `possible`, with a warning."""
     if possible.is_cpu and torch._C._has_storage(possible) and not possible.all():
-        _warn()
+        warn_of_no_events()
     return rows.masked_fill(~possible[:, None], 0)
 
 
-def _warn() -> None:
+def warn_of_no_events() -> None:
     warnings.warn(
         "For some rows no event is kept, to within rounding, so their outputs are zeros.",
         NoEventsWarning,
@@ -95,8 +108,8 @@ class Conditional:
         # The caller may overwrite its output, so the backward pass gets a copy of its own.
         copy = np.empty_like(y) if keep else y
         scale = np.empty(len(y), y.dtype)
-        if normalise(y, _ROUNDING, copy, scale):
-            _warn()
+        if normalise(y, rounding_floor(y.dtype), copy, scale):
+            warn_of_no_events()
         return y, (kept, copy, scale)
 
     def backward(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import comb
 
 from qlassify.core.errors import InputError, check_choice, check_int, check_number
 
@@ -46,7 +46,12 @@ def response(detector: Detector, most: int) -> np.ndarray:
     # Add one wire at a time: it takes a binomial share of the photons, and clicks if that is any.
     for share in detector.shares if isinstance(detector, PseudoPNR) else [1.0]:
         if share and seen:
-            stay = binom.pmf(k, k[:, None], seen / (seen + share))
+            taken = (k[:, None] - k).clip(0)
+            stay = (
+                comb(k[:, None], k)
+                * (seen / (seen + share)) ** k
+                * (share / (seen + share)) ** taken
+            )
             table = np.diag(stay)[:, None] * table + np.roll(np.tril(stay, -1) @ table, 1, axis=1)
         seen += share
     return table

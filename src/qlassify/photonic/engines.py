@@ -19,7 +19,7 @@ from qlassify.photonic.plan import Plan
 from qlassify.photonic.reference import ColumnsReference, MixtureReference, SlosReference
 
 
-class _OnColumns:
+class OnColumns:
     """An engine that reads the columns of the circuit's matrix."""
 
     def __init__(self, plan: Plan) -> None:
@@ -42,7 +42,7 @@ class _OnColumns:
         return planes.reshape(len(self.plan.columns), self.plan.modes, 2, planes.shape[1])
 
 
-class _Distribution(_OnColumns):
+class _Distribution(OnColumns):
     """Probabilities over a basis if `squared`, not renormalised; otherwise amplitudes."""
 
     def __init__(self, plan: Plan, basis: Basis, patterns: np.ndarray, squared: bool) -> None:
@@ -120,7 +120,7 @@ class AmplitudeInput(_Distribution):
         return *self.columns(x.dtype).backward(x, weight, kept, d_planes), d_state
 
 
-class NoisyInput(_OnColumns):
+class NoisyInput(OnColumns):
     """The probabilities of a `Mixture`'s output levels, over its gain."""
 
     def __init__(self, plan: Plan, basis: Basis, mixture: Mixture) -> None:
@@ -150,7 +150,7 @@ class NoisyInput(_OnColumns):
         return self.steps(self.matrix(x, weight))
 
 
-class MatrixColumns(_OnColumns):
+class MatrixColumns(OnColumns):
     """The columns themselves: complex, (rows, modes, columns)."""
 
     def forward(
@@ -178,7 +178,7 @@ class MatrixColumns(_OnColumns):
         return self.matrix(x, weight)
 
 
-class MeanCounts(_OnColumns):
+class MeanCounts(OnColumns):
     """sum_c counts[c] |U[i, c]|^2, which needs no distribution."""
 
     def __init__(self, plan: Plan, counts: Sequence[float]) -> None:

@@ -15,26 +15,56 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qlassify.core.backend import Measurement
 from qlassify.core.devices import OnDevice
 from qlassify.core.engine import Gradients, evaluate
-from qlassify.core.selection import acceptance_of, zero_unless
+from qlassify.core.selection import acceptance_of, rounding_floor, warn_of_no_events, zero_unless
+from qlassify.photonic.engines import OnColumns
 from qlassify.photonic.kernels.minors import minors
+from qlassify.photonic.kernels.selected import selected
+from qlassify.photonic.plan import Plan
 
 MOST_PHOTONS = 24  # the cost doubles with each
 
 
-class SelectedMeans:
-    """From the columns, (rows, modes, photons), to the mean counts and the acceptance."""
+class SelectedMeans(OnColumns):
+    """An engine whose columns are the mean counts, and last the acceptance."""
 
-    def __init__(
-        self, modes: int, kept: Sequence[int], photons: int, indistinguishability: float
-    ) -> None:
-        overlap = np.where(np.eye(photons), 1, math.sqrt(indistinguishability))
-        self.tables = OnDevice(np.isin(np.arange(modes), kept).astype(float)[:, None], overlap)
-        self.permanents = Permanents(photons)
+    def __init__(self, plan: Plan, kept: Sequence[int], indistinguishability: float) -> None:
+        super().__init__(plan)
+        self.kept, self.overlap = np.array(kept, np.int64), math.sqrt(indistinguishability)
+        inside = np.isin(np.arange(plan.modes), kept).astype(float)[:, None]
+        self.tables = OnDevice(inside, np.where(np.eye(len(plan.columns)), 1, self.overlap))
+        self.permanents = Permanents(len(plan.columns))
 
-    def __call__(self, columns: Tensor) -> Measurement:
+    def forward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
+    ) -> tuple[np.ndarray, Any]:
+        y, planes = self.output(x, self.plan.modes + 1), self.columns(x.dtype).forward(x, weight)
+        selected(planes, self.kept, self.overlap, rounding_floor(x.dtype), y)
+        if not y[:, -1].all() and not y[:, :-1].any(1).all():
+            warn_of_no_events()
+        return y, planes
+
+    def backward(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
+    ) -> Gradients:
+        selected(
+            kept,
+            self.kept,
+            self.overlap,
+            rounding_floor(x.dtype),
+            d_y,
+            d_planes := np.zeros_like(kept),
+        )
+        return *self.columns(x.dtype).backward(x, weight, kept, d_planes), None
+
+    def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
+        columns = self.matrix(x, weight)
         inside, overlap = self.tables.like(columns)
         a = columns * inside
         # With unit columns perm(G) is at least 1, so no precision is lost however rare the event.
@@ -45,7 +75,7 @@ class SelectedMeans:
         counts = ((a.conj() @ (rest * overlap)) * a).real.sum(2)
         possible = (reach != 0).all(1)
         means = zero_unless(possible, counts / permanent.masked_fill(~possible, 1)[:, None])
-        return Measurement(means, permanent * reach.prod(1))
+        return torch.cat([means, (permanent * reach.prod(1))[:, None]], dim=1)
 
 
 class Permanents:

@@ -141,9 +141,9 @@ class PhotonicSimulator(BaseSimulator):
 
     def _closed_form(self, x: Tensor, weight: Tensor) -> Measurement:
         assert self._selected_means
-        means, acceptance = self._selected_means(self.columns(x, weight))
+        y = evaluate(self._selected_means, x, weight, None)
         survival = self.noise.brightness * self.noise.transmittance
-        return Measurement(means, acceptance * survival**self.events.photons)
+        return Measurement(y[:, :-1].contiguous(), y[:, -1] * survival**self.events.photons)
 
     # Phase noise: every phase becomes an input, with its error, of a simulator that has none.
 
@@ -237,9 +237,7 @@ class PhotonicSimulator(BaseSimulator):
             for m in range(len(self.occupation))
             if all((m in modes) == (n > 0) for modes, n in readings.totals)
         ]
-        return selected_means.SelectedMeans(
-            len(self.occupation), kept, photons, self.noise.indistinguishability
-        )
+        return selected_means.SelectedMeans(self._plan, kept, self.noise.indistinguishability)
 
     @cached_property
     def _mixture(self) -> Mixture | None:

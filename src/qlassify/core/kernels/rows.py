@@ -9,9 +9,9 @@ from qlassify.core.kernels.workspace import borrow, give_back
 
 
 @summing_kernel
-def normalise(y: np.ndarray, rounding: int, copy: np.ndarray, scale: np.ndarray) -> bool:
+def normalise(y: np.ndarray, floor: float, copy: np.ndarray, scale: np.ndarray) -> bool:
     """Scale the rows of `y` to sum to one, into `copy` too. Say whether any had to be zeroed."""
-    floor, any_empty = (rounding * np.finfo(y.dtype).eps) ** 2, False
+    any_empty = False
     for row in range(len(y)):
         total = 0.0
         for j in range(y.shape[1]):

@@ -8,7 +8,7 @@ product of all r but one, with no division. The gradient is the same sum on dual
 import numpy as np
 
 from qlassify.core.kernels.blocks import clear, pack, share, unpack
-from qlassify.core.kernels.jit import Threaded, helper, threads_for
+from qlassify.core.kernels.jit import Threaded, helper, routine, threads_for
 from qlassify.core.kernels.lanes import Lanes, Slots, allocate, conj, fill, full_width, reals, slots
 
 
@@ -63,6 +63,32 @@ def _all_but_one_slopes(sums: Slots, slopes: Slots, count: int, out: Slots, spar
         running, moving = running * sums[b], moving * sums[b] + running * slopes[b]
 
 
+@routine
+def glynn(
+    n: int, matrix: Slots, direction: Slots, moving: bool, total: Slots, spare: Slots
+) -> None:
+    """The minors' permanents or, if `moving`, their derivative along `direction`. `spare` is 4n."""
+    sums, slopes, products = spare, spare + n, spare + 2 * n
+    clear(sums, 2 * n)
+    clear(total, n * n)
+    for a in range(n):
+        add_row(sums, matrix + a * n, n, 1.0)
+        add_row(slopes, direction + a * n, n * moving, 1.0)
+    scale = 1 / (1 << n - 1)
+    for step in range(1 << n - 1):
+        negative = (step ^ step >> 1) << 1  # the rows whose sign is -1
+        if step:
+            a = flipped_bit(step) + 1
+            add_row(sums, matrix + a * n, n, 2.0 - 4 * (negative >> a & 1))
+            add_row(slopes, direction + a * n, n * moving, 2.0 - 4 * (negative >> a & 1))
+        if moving:
+            _all_but_one_slopes(sums, slopes, n, products, spare + 3 * n)
+        else:
+            all_but_one(sums, n, products)
+        for a in range(n):
+            add_row(total + a * n, products, n, scale - 2 * scale * ((step ^ negative >> a) & 1))
+
+
 @Threaded
 def _run(
     task: int,
@@ -76,31 +102,15 @@ def _run(
     out: np.ndarray,
 ) -> None:
     matrix = slots(work, lanes) + task * room
-    direction, total, sums = matrix + n * n, matrix + 2 * n * n, matrix + 3 * n * n
-    slopes, products, spare = sums + n, sums + 2 * n, sums + 3 * n
+    direction, total, backward = matrix + n * n, matrix + 2 * n * n, len(along) > 0
     first, last = share(-(-len(out) // len(lanes)), task, tasks)
     for row in range(first * len(lanes), last * len(lanes), len(lanes)):
-        clear(direction, room - n * n)
         pack(matrices, row, 0, 2 * n * n, reals(matrix))
-        if len(along):
+        if backward:
             pack(along, row, 0, 2 * n * n, reals(direction))
-            for i in range(n * n):
-                direction[i] = conj(direction[i])
-        for a in range(n):
-            add_row(sums, matrix + a * n, n, 1.0)
-            add_row(slopes, direction + a * n, n, 1.0)
-        for step in range(1 << n - 1):
-            negative = (step ^ step >> 1) << 1  # the rows whose sign is -1
-            if step:
-                a = flipped_bit(step) + 1
-                add_row(sums, matrix + a * n, n, 2.0 - 4 * (negative >> a & 1))
-                add_row(slopes, direction + a * n, n, 2.0 - 4 * (negative >> a & 1))
-            if len(along):
-                _all_but_one_slopes(sums, slopes, n, products, spare)
-            else:
-                all_but_one(sums, n, products)
-            for a in range(n):
-                add_row(total + a * n, products, n, 1.0 - 2 * ((step ^ negative >> a) & 1))
-        for i in range(n * n):
-            total[i] = (conj(total[i]) if len(along) else total[i]) * (1 / (1 << n - 1))
+        for i in range(n * n * backward):
+            direction[i] = conj(direction[i])
+        glynn(n, matrix, direction, backward, total, matrix + 3 * n * n)
+        for i in range(n * n * backward):
+            total[i] = conj(total[i])
         unpack(reals(total), out, row, 0, 2 * n * n)
