@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import perceval
 import torch
+from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris
 from torch import nn
 
@@ -176,6 +177,7 @@ def plankton() -> None:
     images, y = random.integers(256, size=(600, 20, 20), dtype=np.uint8), np.arange(600) % 4
     for name in "cnn", "resnet", "qccnn-1", "qcresnet-1", "qccnn-2", "qcresnet-2":
         model = ql.make_model(name, preset="paper", random_state=0)
+        clone(model).set_params(epochs=1).fit(images[:30], y[:30])  # compiles
         print(
             f"{name}, 50 epochs of 600 images: {seconds(lambda m=model: m.fit(images, y)):.1f} s",
             flush=True,
@@ -253,7 +255,7 @@ def commands() -> None:
         }
         for name, arguments in jobs.items():
             print(f"{name}: {min(run(*arguments) for _ in range(3)):.2f} s")
-        for rows in 10**5, 10**6:
+        for rows in 10**5, 10**5, 10**6:  # the first may compile
             x = np.random.default_rng(0).normal(size=(rows, 4)).round(4)
             pd.DataFrame(x, columns=list("abcd")).assign(y=x[:, 0] > x[:, 1]).to_csv(
                 table, index=False

@@ -4,6 +4,7 @@ import merlin
 import numpy as np
 import perceval
 import torch
+from merlin.core.state_vector import StateVector
 
 from benchmarks.contenders import DEVICE, TorchContender
 from benchmarks.rows import PhotonicRow, amplitudes
@@ -41,7 +42,7 @@ def build(row: PhotonicRow, weights: np.ndarray) -> TorchContender:
     if row.superposed:  # MerLin takes one state for the whole batch, which is less work
         state = torch.tensor(amplitudes(row, layer.output_size)[0], device=DEVICE)
         layer.set_input_state(
-            merlin.StateVector.from_tensor(state, n_modes=row.modes, n_photons=row.photons)
+            StateVector.from_tensor(state, n_modes=row.modes, n_photons=row.photons)
         )
 
     def run(x: torch.Tensor) -> torch.Tensor:
