@@ -62,8 +62,8 @@ def test_every_control_trains_and_differs_from_its_model(name):
         assert any(isinstance(m, BaseLayer) for m in other.network_.modules()) == (
             control != "classical"
         )
-        assert np.isfinite(found := other.predict_proba(X)).all()
-        assert (found != model.predict_proba(X)).any()
+        assert np.isfinite(other.predict_proba(X)).all()
+        assert not np.array_equal(other.embed(X), model.embed(X))
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "udenn"])

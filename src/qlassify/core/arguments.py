@@ -56,26 +56,29 @@ def with_matrices(x: Tensor, given: Any, sizes: Sequence[int], measured: bool) -
         pairs = torch.view_as_real(
             matrix.to(torch.promote_types(dtype, torch.complex64)).resolve_conj()
         )
-        if has_values(matrix) and matrix.numel():
-            # Two generic vectors must keep their lengths, which costs far less to check than U^H U.
-            (probes,) = _probes(sizes[index]).like(pairs)
-            turned = pairs.detach().reshape(-1, 2 * sizes[index]) @ probes
-            lengths = torch.linalg.vector_norm(turned.view(-1, 4 * sizes[index]), dim=1)
-            if lengths.sub_(1).abs_().max().item() > _UNITARY_TOLERANCE:
-                raise InputError(
-                    f"matrices[{index}] must be unitary in every row; ql.dilate makes one."
-                )
+        if has_values(pairs) and not _keeps_lengths(pairs):
+            raise InputError(
+                f"matrices[{index}] must be unitary in every row; ql.dilate makes one."
+            )
         pieces.append(pairs.flatten(-3))
     pieces = [piece.expand(*shape, -1) for piece in pieces if piece.shape[-1]]
     return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=-1)
 
 
+def _keeps_lengths(pairs: Tensor) -> bool:
+    """Whether each matrix keeps a generic vector's length, which costs far less than U^H U."""
+    size = pairs.shape[-2]
+    turned = _probe(size).like(pairs)[0] @ pairs.detach().reshape(-1, 2 * size).T
+    squares = np.square(turned.numpy(force=True)).reshape(2, -1, size).sum((0, 2))
+    return not (abs(squares - 1) > _UNITARY_TOLERANCE).any()
+
+
 @functools.cache
-def _probes(size: int) -> OnDevice:
-    """From a matrix row's interleaved parts to the parts of its products with the two vectors."""
-    vectors = np.random.default_rng(0).normal(size=(size, 4)).view(complex)
-    vectors /= np.linalg.norm(vectors)
-    return OnDevice(np.stack([vectors, 1j * vectors], axis=1).reshape(2 * size, 2).view(float))
+def _probe(size: int) -> OnDevice:
+    """From a matrix row's interleaved parts to the two parts of its product with the vector."""
+    vector = np.random.default_rng(0).normal(size=2 * size).view(complex)
+    vector /= np.linalg.norm(vector)
+    return OnDevice(np.array([vector, 1j * vector]).view(float))
 
 
 def _broadcast(name: str, *shapes: torch.Size) -> torch.Size:

@@ -22,6 +22,7 @@ PHASE = -1
 MATRIX = -2  # followed by the number of a segment
 ROW_MATRIX = -3  # followed by its first and last mode; its `source` counts back from the row's end
 
+_COSTS = 8, 3  # of a two-mode operation and of a phase, in entries of a dense matrix
 _SPLITTER_GATES = {f"BS.{name}": gate for gate, name in enumerate(SPLITTERS)}
 
 
@@ -77,7 +78,7 @@ def compile_plan(
         if not reads_input and not per_row:
             segments[0] = Segment(0, len(run), 0, modes)
             shared += run
-        elif not reads_input and sum(1 if op.gate == PHASE else 4 for op in run) > size**2:
+        elif not reads_input and sum(_COSTS[op.gate == PHASE] for op in run) > size**2:
             per_row.append(_Op(MATRIX, len(segments), 0))
             segments.append(Segment(len(shared), len(shared) + len(run), low, size))
             shared += run

@@ -153,16 +153,19 @@ def _multiply(
     """Apply a matrix, or its adjoint, to `count` columns."""
     for i in range(size * count):
         spare[i] = state[i]
-    for i in range(size):
+    for i in range(0, size, 2):  # two rows at a time, so that neither sum waits on its last term
+        k = min(i + 1, size - 1)
         for c in range(count):
-            out = fill(state, 0.0)
+            first, second = fill(state, 0.0), fill(state, 0.0)
             if undo:
                 for j in range(size):
-                    out += conj(_factor(matrix, size, chunks, j, i)) * spare[j * count + c]
+                    first += conj(_factor(matrix, size, chunks, j, i)) * spare[j * count + c]
+                    second += conj(_factor(matrix, size, chunks, j, k)) * spare[j * count + c]
             else:
                 for j in range(size):
-                    out += _factor(matrix, size, chunks, i, j) * spare[j * count + c]
-            state[i * count + c] = out
+                    first += _factor(matrix, size, chunks, i, j) * spare[j * count + c]
+                    second += _factor(matrix, size, chunks, k, j) * spare[j * count + c]
+            state[i * count + c], state[k * count + c] = first, second
 
 
 @routine
