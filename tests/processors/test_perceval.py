@@ -131,6 +131,17 @@ def test_an_empty_row_is_nan_and_the_others_keep_their_places(layer, edit):
     assert_close(found[::2], layer(X)[::2], atol=0.03, rtol=0)
 
 
+def test_training_stops_with_the_cause_if_a_row_comes_back_empty():
+    model = remote(
+        ql.make_model("vqc", preset="paper", shots=100), Cloud(edit=lambda rows: rows[1:])
+    )
+    with (
+        pytest.warns(ShortResultWarning),
+        pytest.raises(ql.InputError, match="no events for 1 rows"),
+    ):
+        model.fit(*make_blobs(8, centers=2, random_state=1))
+
+
 def test_the_cost_is_announced_and_capped(layer, caplog):
     with pytest.raises(ql.InputError, match="needs max_shots"):
         ql.run_on(layer, Cloud().processor())

@@ -13,7 +13,7 @@ from qlassify.core.layer import BaseLayer
 from qlassify.models.base import Classifier, count_parameters
 from qlassify.models.settings import setting
 from qlassify.training.alternate import Alternation
-from qlassify.training.loop import Recipe
+from qlassify.training.loop import Recipe, run_in_batches
 
 CONTROLS = {
     "classical": "a classical layer of like size in place of the circuit",
@@ -22,6 +22,16 @@ CONTROLS = {
 }
 _BLACK_BOX = ("spsa", "cmaes")
 MOST_WEIGHTS = 200_000  # in the circuit of a model
+
+
+def measure_all(front: nn.Module, x: Tensor) -> Tensor:
+    """What the circuit gives for every training row."""
+    measured = run_in_batches(front, x)
+    if lost := int(measured.isnan().any(1).sum()):
+        raise InputError(
+            f"The processor returned no events for {lost:,} rows, so training cannot go on."
+        )
+    return measured
 
 
 def feature_groups(features: int, room: int, uploads: int, weights_between: int) -> list[range]:

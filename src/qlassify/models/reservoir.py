@@ -14,7 +14,7 @@ from qlassify.core.limits import check_memory
 from qlassify.models.classical import fit_linear
 from qlassify.models.heads import linear_head
 from qlassify.models.photonic import interleaved_circuit, spread_photons
-from qlassify.models.quantum import QuantumClassifier
+from qlassify.models.quantum import QuantumClassifier, measure_all
 from qlassify.models.settings import setting
 from qlassify.nn.scale import Scale
 from qlassify.training.loop import History, Watch, run_in_batches
@@ -59,7 +59,7 @@ class ReservoirClassifier(QuantumClassifier, name="reservoir"):
         if len(x) <= len(self.classes_):
             raise InputError("A reservoir needs more rows than there are classes.")
         network = self._new_network(x.device)
-        measured = run_in_batches(network[:-3], x)
+        measured = measure_all(network[:-3], x)
         variance, mean = torch.var_mean(measured, 0)
         network[-3].load_state_dict({"running_mean": mean, "running_var": variance}, strict=False)
         check_memory(

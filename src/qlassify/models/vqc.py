@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from qlassify import photonic
 from qlassify.core.layer import BaseLayer
 from qlassify.models.photonic import interleaved_circuit, spread_photons
-from qlassify.models.quantum import QuantumClassifier
+from qlassify.models.quantum import QuantumClassifier, measure_all
 from qlassify.models.settings import setting
 from qlassify.nn.scale import Scale
 from qlassify.photonic.setups import ASCELLA_DETECTORS, ascella_circuit
@@ -164,7 +164,7 @@ def _by_seesaw(
 
     def measure(phases: np.ndarray) -> np.ndarray:
         layer.weight.copy_(torch.from_numpy(phases))
-        measured[phases.tobytes()] = run_in_batches(front, x)
+        measured[phases.tobytes()] = measure_all(front, x)
         return measured[phases.tobytes()].numpy(force=True)
 
     def report(loss: float) -> None:

@@ -18,45 +18,77 @@ from qlassify.photonic.mixture import Mixture
 from qlassify.photonic.plan import Plan
 from qlassify.photonic.reference import ColumnsReference, MixtureReference, SlosReference
 
+Slopes = tuple[np.ndarray, np.ndarray | None]  # the gradients of the planes and of the state
+
 
 class OnColumns:
-    """An engine that reads the columns of the circuit's matrix."""
+    """An engine that reads the columns of the circuit's matrix.
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    A subclass gives `_read` and its adjoint `_unread`, on planes, and `reference`, on `matrix`.
+    """
+
+    def __init__(self, plan: Plan, width: int) -> None:
+        self.plan, self.width = plan, width  # of the output, in real numbers
         self.matrix = ColumnsReference(plan)
         self._compiled: dict[np.dtype, Columns] = {}
 
-    def columns(self, dtype: np.dtype) -> Columns:
-        if dtype not in self._compiled:
-            self._compiled[dtype] = Columns(self.plan, dtype)
-        return self._compiled[dtype]
-
-    def output(self, x: np.ndarray, width: int) -> np.ndarray:
-        size = len(x) * (width + 2 * self.plan.modes * len(self.plan.columns)) * x.itemsize
+    def forward(
+        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
+    ) -> tuple[np.ndarray, Any]:
+        size = len(x) * (self.width + 2 * self.plan.modes * len(self.plan.columns)) * x.itemsize
         check_memory(size, "The output for this batch", "pass fewer rows at a time")
-        return np.empty((len(x), width), x.dtype)
+        if x.dtype not in self._compiled:
+            self._compiled[x.dtype] = Columns(self.plan, x.dtype)
+        y, planes = (
+            np.empty((len(x), self.width), x.dtype),
+            self._compiled[x.dtype].forward(x, weight),
+        )
+        kept = self._read(planes, y, state, keep)
+        return self._typed(y), (planes, kept)
 
-    def unfold(self, planes: np.ndarray) -> np.ndarray:
+    def backward(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        state: np.ndarray | None,
+        kept: Any,
+        d_y: np.ndarray,
+    ) -> Gradients:
+        planes, own = kept
+        d_planes, d_state = self._unread(planes, d_y.view(x.dtype), own)
+        return *self._compiled[x.dtype].backward(x, weight, planes, d_planes), d_state
+
+    def _read(self, planes: np.ndarray, y: np.ndarray, state: Any, keep: bool) -> Any:
+        """Fill `y`, and return whatever `_unread` needs besides the planes."""
+        raise NotImplementedError
+
+    def _unread(self, planes: np.ndarray, d_y: np.ndarray, kept: Any) -> Slopes:
+        raise NotImplementedError
+
+    def _typed(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def _unfold(self, planes: np.ndarray, rows: int) -> np.ndarray:
         """The planes as [column, mode, real or imaginary, row]."""
-        return planes.reshape(len(self.plan.columns), self.plan.modes, 2, planes.shape[1])
+        return planes.reshape(len(self.plan.columns), self.plan.modes, 2, planes.shape[1])[
+            ..., :rows
+        ]
 
 
 class _Distribution(OnColumns):
     """Probabilities over a basis if `squared`, not renormalised; otherwise amplitudes."""
 
     def __init__(self, plan: Plan, basis: Basis, patterns: np.ndarray, squared: bool) -> None:
-        super().__init__(plan)
-        self.squared, self.width = squared, basis.size * (1 if squared else 2)  # in real numbers
-        self.amplitudes = SlosReference(basis, patterns)
-
-    def typed(self, y: np.ndarray) -> np.ndarray:
-        return y if self.squared else y.view(np.result_type(y, np.complex64))
+        super().__init__(plan, basis.size * (1 if squared else 2))
+        self.squared, self.amplitudes = squared, SlosReference(basis, patterns)
 
     def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
         state = x.new_ones(len(x), 1) if state is None else state
         y = self.amplitudes(self.matrix(x, weight), state)
         return y.real.square() + y.imag.square() if self.squared else y
+
+    def _typed(self, y: np.ndarray) -> np.ndarray:
+        return y if self.squared else y.view(np.result_type(y, np.complex64))
 
 
 class FockInput(_Distribution):
@@ -70,24 +102,11 @@ class FockInput(_Distribution):
         super().__init__(plan, basis, columns[None], squared)
         self.slos = Slos(basis, columns, norms, squared)
 
-    def forward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
-    ) -> tuple[np.ndarray, Any]:
-        y = self.output(x, self.width)
-        planes = self.columns(x.dtype).forward(x, weight)
-        return self.typed(y), (planes, self.slos.forward(planes, y, keep))
+    def _read(self, planes: np.ndarray, y: np.ndarray, state: Any, keep: bool) -> Any:
+        return self.slos.forward(planes, y, keep)
 
-    def backward(
-        self,
-        x: np.ndarray,
-        weight: np.ndarray,
-        state: np.ndarray | None,
-        kept: Any,
-        d_y: np.ndarray,
-    ) -> Gradients:
-        planes, amplitudes = kept
-        d_planes = self.slos.backward(planes, amplitudes, d_y.view(x.dtype))
-        return *self.columns(x.dtype).backward(x, weight, planes, d_planes), None
+    def _unread(self, planes: np.ndarray, d_y: np.ndarray, kept: Any) -> Slopes:
+        return self.slos.backward(planes, kept, d_y), None
 
 
 class AmplitudeInput(_Distribution):
@@ -97,117 +116,74 @@ class AmplitudeInput(_Distribution):
         super().__init__(plan, basis, patterns, squared)
         self.walk = Superposition(basis, patterns, squared)
 
-    def forward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
-    ) -> tuple[np.ndarray, Any]:
-        assert state is not None
-        y = self.output(x, self.width)
-        planes = self.columns(x.dtype).forward(x, weight)
-        self.walk.run(planes, state.view(x.dtype), y)
-        return self.typed(y), planes
+    def _read(self, planes: np.ndarray, y: np.ndarray, state: Any, keep: bool) -> Any:
+        self.walk.run(planes, state.view(y.dtype), y)
+        return state
 
-    def backward(
-        self,
-        x: np.ndarray,
-        weight: np.ndarray,
-        state: np.ndarray | None,
-        kept: Any,
-        d_y: np.ndarray,
-    ) -> Gradients:
-        assert state is not None
-        d_planes, d_state = np.zeros_like(kept), np.empty_like(state)
-        self.walk.run(kept, state.view(x.dtype), d_y.view(x.dtype), d_planes, d_state.view(x.dtype))
-        return *self.columns(x.dtype).backward(x, weight, kept, d_planes), d_state
+    def _unread(self, planes: np.ndarray, d_y: np.ndarray, kept: Any) -> Slopes:
+        d_planes, d_state = np.zeros_like(planes), np.empty_like(kept)
+        self.walk.run(planes, kept.view(d_y.dtype), d_y, d_planes, d_state.view(d_y.dtype))
+        return d_planes, d_state
 
 
 class NoisyInput(OnColumns):
     """The probabilities of a `Mixture`'s output levels, over its gain."""
 
     def __init__(self, plan: Plan, basis: Basis, mixture: Mixture) -> None:
-        super().__init__(plan)
-        self.width = mixture.width
+        super().__init__(plan, mixture.width)
         self.kernel, self.steps = MixtureKernel(basis, mixture), MixtureReference(basis, mixture)
-
-    def forward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
-    ) -> tuple[np.ndarray, Any]:
-        y, planes = self.output(x, self.width), self.columns(x.dtype).forward(x, weight)
-        self.kernel.run(planes, y)
-        return y, planes
-
-    def backward(
-        self,
-        x: np.ndarray,
-        weight: np.ndarray,
-        state: np.ndarray | None,
-        kept: Any,
-        d_y: np.ndarray,
-    ) -> Gradients:
-        self.kernel.run(kept, d_y, d_planes := np.zeros_like(kept))
-        return *self.columns(x.dtype).backward(x, weight, kept, d_planes), None
 
     def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
         return self.steps(self.matrix(x, weight))
+
+    def _read(self, planes: np.ndarray, y: np.ndarray, state: Any, keep: bool) -> None:
+        self.kernel.run(planes, y)
+
+    def _unread(self, planes: np.ndarray, d_y: np.ndarray, kept: Any) -> Slopes:
+        self.kernel.run(planes, d_y, d_planes := np.zeros_like(planes))
+        return d_planes, None
 
 
 class MatrixColumns(OnColumns):
     """The columns themselves: complex, (rows, modes, columns)."""
 
-    def forward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
-    ) -> tuple[np.ndarray, Any]:
-        planes = self.columns(x.dtype).forward(x, weight)
-        parts = self.unfold(planes)[..., : len(x)].transpose(3, 1, 0, 2)
-        y = np.empty(parts.shape[:3], np.result_type(x, np.complex64))
-        y.real, y.imag = parts[..., 0], parts[..., 1]
-        return y, planes
-
-    def backward(
-        self,
-        x: np.ndarray,
-        weight: np.ndarray,
-        state: np.ndarray | None,
-        kept: Any,
-        d_y: np.ndarray,
-    ) -> Gradients:
-        d_planes = np.zeros_like(kept)
-        self.unfold(d_planes)[..., : len(x)] = d_y[..., None].view(x.dtype).transpose(2, 1, 3, 0)
-        return *self.columns(x.dtype).backward(x, weight, kept, d_planes), None
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan, 2 * plan.modes * len(plan.columns))
+        self.shape = plan.modes, len(plan.columns)
 
     def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
         return self.matrix(x, weight)
+
+    def _read(self, planes: np.ndarray, y: np.ndarray, state: Any, keep: bool) -> None:
+        y.reshape(len(y), *self.shape, 2)[:] = self._unfold(planes, len(y)).transpose(3, 1, 0, 2)
+
+    def _unread(self, planes: np.ndarray, d_y: np.ndarray, kept: Any) -> Slopes:
+        d_planes, parts = np.zeros_like(planes), d_y.reshape(len(d_y), *self.shape, 2)
+        self._unfold(d_planes, len(d_y))[:] = parts.transpose(2, 1, 3, 0)
+        return d_planes, None
+
+    def _typed(self, y: np.ndarray) -> np.ndarray:
+        return y.view(np.result_type(y, np.complex64)).reshape(len(y), *self.shape)
 
 
 class MeanCounts(OnColumns):
     """sum_c counts[c] |U[i, c]|^2, which needs no distribution."""
 
     def __init__(self, plan: Plan, counts: Sequence[float]) -> None:
-        super().__init__(plan)
+        super().__init__(plan, plan.modes)
         self.counts = OnDevice(np.array(counts, np.float64))
-        self._by_column = self.counts.arrays[0][:, None, None, None]
-
-    def forward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
-    ) -> tuple[np.ndarray, Any]:
-        planes = self.columns(x.dtype).forward(x, weight)
-        parts, counts = self.unfold(planes), self._by_column.astype(x.dtype)
-        means = np.einsum("cipr,cipr->ir", parts * counts, parts)
-        return np.ascontiguousarray(means[:, : len(x)].T), planes
-
-    def backward(
-        self,
-        x: np.ndarray,
-        weight: np.ndarray,
-        state: np.ndarray | None,
-        kept: Any,
-        d_y: np.ndarray,
-    ) -> Gradients:
-        parts, counts = self.unfold(kept), self._by_column.astype(x.dtype)
-        d_means = np.zeros((self.plan.modes, 1, kept.shape[1]), x.dtype)
-        d_means[:, 0, : len(x)] = d_y.T
-        d_planes = (parts * (2 * counts) * d_means).reshape(kept.shape)
-        return *self.columns(x.dtype).backward(x, weight, kept, d_planes), None
 
     def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
         matrix = self.matrix(x, weight)
         return (matrix.real.square() + matrix.imag.square()) @ self.counts.like(x)[0]
+
+    def _read(self, planes: np.ndarray, y: np.ndarray, state: Any, keep: bool) -> Any:
+        parts = self._unfold(planes, len(y))
+        weighted = parts * self.counts.arrays[0].astype(y.dtype)[:, None, None, None]
+        y[:] = np.einsum("cipr,cipr->ri", weighted, parts)
+        return weighted
+
+    def _unread(self, planes: np.ndarray, d_y: np.ndarray, kept: Any) -> Slopes:
+        d_planes = np.zeros_like(planes)
+        self._unfold(d_planes, len(d_y))[:] = kept * (2 * d_y.T[:, None])
+        return d_planes, None

@@ -18,7 +18,7 @@ from torch import Tensor
 from qlassify.core.devices import OnDevice
 from qlassify.core.engine import Gradients, evaluate
 from qlassify.core.selection import acceptance_of, rounding_floor, warn_of_no_events, zero_unless
-from qlassify.photonic.engines import OnColumns
+from qlassify.photonic.engines import OnColumns, Slopes
 from qlassify.photonic.kernels.minors import minors
 from qlassify.photonic.kernels.selected import selected
 from qlassify.photonic.plan import Plan
@@ -30,38 +30,21 @@ class SelectedMeans(OnColumns):
     """An engine whose columns are the mean counts, and last the acceptance."""
 
     def __init__(self, plan: Plan, kept: Sequence[int], indistinguishability: float) -> None:
-        super().__init__(plan)
+        super().__init__(plan, plan.modes + 1)
         self.kept, self.overlap = np.array(kept, np.int64), math.sqrt(indistinguishability)
         inside = np.isin(np.arange(plan.modes), kept).astype(float)[:, None]
         self.tables = OnDevice(inside, np.where(np.eye(len(plan.columns)), 1, self.overlap))
         self.permanents = Permanents(len(plan.columns))
 
-    def forward(
-        self, x: np.ndarray, weight: np.ndarray, state: np.ndarray | None, keep: bool
-    ) -> tuple[np.ndarray, Any]:
-        y, planes = self.output(x, self.plan.modes + 1), self.columns(x.dtype).forward(x, weight)
-        selected(planes, self.kept, self.overlap, rounding_floor(x.dtype), y)
+    def _read(self, planes: np.ndarray, y: np.ndarray, state: Any, keep: bool) -> None:
+        selected(planes, self.kept, self.overlap, rounding_floor(y.dtype), y)
         if not y[:, -1].all() and not y[:, :-1].any(1).all():
             warn_of_no_events()
-        return y, planes
 
-    def backward(
-        self,
-        x: np.ndarray,
-        weight: np.ndarray,
-        state: np.ndarray | None,
-        kept: Any,
-        d_y: np.ndarray,
-    ) -> Gradients:
-        selected(
-            kept,
-            self.kept,
-            self.overlap,
-            rounding_floor(x.dtype),
-            d_y,
-            d_planes := np.zeros_like(kept),
-        )
-        return *self.columns(x.dtype).backward(x, weight, kept, d_planes), None
+    def _unread(self, planes: np.ndarray, d_y: np.ndarray, kept: Any) -> Slopes:
+        d_planes = np.zeros_like(planes)
+        selected(planes, self.kept, self.overlap, rounding_floor(d_y.dtype), d_y, d_planes)
+        return d_planes, None
 
     def reference(self, x: Tensor, weight: Tensor, state: Tensor | None) -> Tensor:
         columns = self.matrix(x, weight)
