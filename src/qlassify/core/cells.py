@@ -28,11 +28,13 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def spelling(text: str) -> str:
-    """One key for spellings of the same category: Red, red and RED, or 1 and 1.0.
+    """One key for spellings of the same category: Red, red. and RED, or 1 and 1.0.
 
     Case still counts where it may carry meaning, as in the genotypes Aa and AA.
     """
-    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    text = re.sub(
+        r"(?<=[^\W\d]{3})\.$|\0", "", unicodedata.normalize("NFKC", " ".join(text.split()))
+    )
     if len(text) > 2 and text in (text.upper(), text.title(), text.capitalize()):
         return text.lower()
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
