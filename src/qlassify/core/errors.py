@@ -35,6 +35,12 @@ def check_choice(name: str, value: T, choices: Collection[Any]) -> T:
     raise InputError(f"{name} must be one of {listing(choices, 24)}, but got {value!r}{hint}")
 
 
+def check_names(name: str, value: Collection[str]) -> None:
+    """Raise unless `value` is a list of distinct names."""
+    if isinstance(value, str) or len(set(value)) < len(value):
+        raise InputError(f"{name} must be a list of distinct names, but got {value!r}.")
+
+
 def check_type(name: str, value: T, kind: Any, wanted: str) -> T:
     """Return `value` if it is a `kind`."""
     if not isinstance(value, kind):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from qlassify.core.angles import Affine, Angle, Input, Weight
 from qlassify.core.circuit import Part
-from qlassify.core.errors import InputError, check_choice, require
+from qlassify.core.errors import InputError, check_choice, check_names, require
 from qlassify.photonic.circuit import Circuit
 from qlassify.photonic.layer import Layer
 
@@ -30,8 +30,7 @@ def from_perceval(circuit: Any, inputs: Sequence[str] = ()) -> Circuit:
             f"circuit must be a Perceval Circuit, but got {type(circuit).__name__}; for a "
             "Processor or an Experiment, pass its linear_circuit() or unitary_circuit()."
         )
-    if isinstance(inputs, str) or len(set(inputs)) < len(inputs):
-        raise InputError(f"inputs must be a list of distinct names, but got {inputs!r}.")
+    check_names("inputs", inputs)
     angles = _Angles(inputs)
     converted = Circuit(circuit.m)
     for modes, part in circuit:

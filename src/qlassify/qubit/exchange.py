@@ -11,7 +11,7 @@ from torch import Tensor
 
 from qlassify.core.angles import Affine, Angle, Input, Weight
 from qlassify.core.circuit import Part
-from qlassify.core.errors import InputError, check_choice, check_type, require
+from qlassify.core.errors import InputError, check_choice, check_names, check_type, require
 from qlassify.qubit.circuit import Circuit
 from qlassify.qubit.gates import FIXED, ROTATIONS
 from qlassify.qubit.layer import Layer
@@ -30,8 +30,7 @@ def from_qiskit(circuit: Any, inputs: Sequence[str] = ()) -> Circuit:
     """
     qiskit = require("qiskit", "qiskit")
     check_type("circuit", circuit, qiskit.QuantumCircuit, "a Qiskit QuantumCircuit")
-    if isinstance(inputs, str) or len(set(inputs)) < len(inputs):
-        raise InputError(f"inputs must be a list of distinct names, but got {inputs!r}.")
+    check_names("inputs", inputs)
     sources: dict[str, Input | Weight] = {p.name: Weight(name=p.name) for p in circuit.parameters}
     sources |= {
         check_choice("A name in inputs", name, sources): Input(i) for i, name in enumerate(inputs)
