@@ -250,8 +250,8 @@ def test_results_are_strict_json(result, one_figure, tmp_path):
 
 
 def test_stale_files_go_and_the_users_stay(result, one_figure, tmp_path):
-    extra = dict.fromkeys(["../Old: one", "old one", "edited"], one_figure)
-    ql.write_report([Section(result, figures=extra), Section(result)], tmp_path)
+    extra = [Picture(name, name, "", one_figure) for name in ("../Old: one", "old one", "edited")]
+    ql.write_report([Section(result, exhibits=extra), Section(result)], tmp_path)
     assert {path.stem for path in tmp_path.glob("figures/*.pdf")} == {
         "1-scores", "1-old-one", "1-old-one-2", "1-edited", "2-scores"
     }  # fmt: skip

@@ -73,3 +73,8 @@ def test_they_and_their_twins_learn(name, control):
 def test_too_many_channels_are_refused_before_any_circuit_is_built(name):
     with pytest.raises(ql.InputError, match="for these channels and size"):
         ql.make_model(name, size=64).fit(*noise(2, (20, 64, 64), 2))
+
+
+def test_the_published_qcnn_refuses_more_classes_than_its_qubits_can_name():
+    with pytest.raises(ql.InputError, match=r"The number of classes .* 17"):
+        ql.make_model("qcnn", preset="paper", size=4).fit(*noise(34, (4, 4), 17))

@@ -35,11 +35,12 @@ def may_fork() -> bool:
 
 
 def as_finished(
-    calls: Sequence[Callable[[], T]], jobs: int, fork: bool
+    calls: Sequence[Callable[[], T]], jobs: int | None, fork: bool
 ) -> Generator[T, None, None]:
     """The results, in any order. A dead worker raises `BrokenExecutor`; closing stops them all.
 
     Args:
+        jobs: As joblib counts them; None leaves it to `joblib.parallel_config`.
         fork: Only if `may_fork`, and only for calls that keep to one thread on the CPU: a copy
             hangs in a thread pool or on a GPU that its original has used.
     """

@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -72,7 +73,7 @@ def compare(
             sweep=choosing.sweeps(sweep), sweep_mode=sweep_mode, seed=seed, out=out, jobs=jobs,
             cluster=cluster, progress=progress, **cut,
         )  # fmt: skip
-    _finish([Section(result, notes=notes)], out)
+    _finish([Section(result, notes=notes)], out, jobs)
 
 
 def study(
@@ -123,7 +124,7 @@ def study(
         raise InputError(f"--models and --wires are for the study benchmark, but this is {name}.")
     with progress_bar("Runs") as progress:
         sections = STUDIES[name].run(data, presets, changes, out=out, progress=progress, **extra)
-    _finish(sections, out, title=STUDIES[name].title)
+    _finish(sections, out, jobs, title=STUDIES[name].title)
 
 
 def _benchmark(data: str | None, named: list[str], out: Path, **extra: Any) -> None:
@@ -147,7 +148,7 @@ def _benchmark(data: str | None, named: list[str], out: Path, **extra: Any) -> N
         show_table(table.rows)
     say("", *results.notes())
     failed = results.scores.dropna(subset="error")["model"].unique()
-    _conclude(benchmark.write_report(results, out, command=_command()), list(failed))
+    _conclude(partial(benchmark.write_report, results, out), extra["jobs"], list(failed))
 
 
 def _prepare(out: Path, *inputs: Path) -> None:
@@ -156,7 +157,7 @@ def _prepare(out: Path, *inputs: Path) -> None:
     check_folder(out, *inputs)
 
 
-def _finish(sections: Sequence["Section"], out: Path, **title: str) -> None:
+def _finish(sections: Sequence["Section"], out: Path, jobs: int | None, **title: str) -> None:
     from qlassify.report.html import write_report
     from qlassify.report.tables import score_rows
 
@@ -168,14 +169,14 @@ def _finish(sections: Sequence["Section"], out: Path, **title: str) -> None:
             show_table(table.rows)
         say("", *section.result.findings())
     failed = [k for s in sections for k, model in s.result.models.items() if "error" in model]
-    _conclude(write_report(sections, out, command=_command(), **title), failed)
+    _conclude(partial(write_report, sections, out, **title), jobs, failed)
 
 
-def _command() -> str:
-    return shlex.join(["qlassify", *sys.argv[1:]])
+def _conclude(write: Callable[..., Path], jobs: int | None, failed: list[str]) -> None:
+    import joblib
 
-
-def _conclude(report: Path, failed: list[str]) -> None:
+    with joblib.parallel_config(n_jobs=jobs or -1):  # for the figures
+        report = write(command=shlex.join(["qlassify", *sys.argv[1:]]))
     say("", f"Wrote {report}.", "Its tables and figures are beside it.")
     if failed:
         fail(f"{', '.join(failed)} failed; the report holds the other models.")

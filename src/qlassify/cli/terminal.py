@@ -48,5 +48,5 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int | None], None]]:
 
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        task = bar.add_task(title, total=None, visible=False)  # a solved model reports no steps
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)

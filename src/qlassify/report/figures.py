@@ -1,4 +1,4 @@
-"""Draw a report's figures, on every core where workers cost nothing, and write their files."""
+"""Draw a report's figures, on several cores where workers cost nothing, and write their files."""
 
 import base64
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ def embedded(pictures: Iterable[Picture], prefix: str, write: Write) -> list[Rec
     """Write the files of each that has something to show, and return what a page needs of them."""
     listed, records = list(pictures), []
     calls = [partial(_drawn, *each) for each in enumerate(listed)][::-1]  # the last are the slowest
-    drawn = as_finished(calls, -1, fork=True) if may_fork() else (call() for call in calls)
+    drawn = as_finished(calls, None, fork=True) if may_fork() else (call() for call in calls)
     for number, inches, contents in sorted(drawn):
         if contents:
             picture, svg = listed[number], base64.b64encode(contents["svg"]).decode()

@@ -10,7 +10,6 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from qlassify._utils.files import PathLike, replacing
 from qlassify.comparison.results import QUESTIONS, Comparison
@@ -37,7 +36,6 @@ class Section:
     title: str = ""
     notes: Sequence[str] = ()
     published: Mapping[str, str] = field(default_factory=dict)  # by label
-    figures: Mapping[str, Figure] = field(default_factory=dict)  # further ones, by title
     exhibits: Sequence[Exhibit] = ()  # a picture replaces any usual one of its name
 
     @property
@@ -48,7 +46,6 @@ class Section:
     def pictures(self) -> Iterator[Picture]:
         """The usual figures, then its own."""
         own = {each.name: each for each in self.exhibits if isinstance(each, Picture)}
-        own |= {title: Picture(title, title, "", figure) for title, figure in self.figures.items()}
         yield from (own.pop(picture.name, picture) for picture in pictures(self.result))
         yield from own.values()
 

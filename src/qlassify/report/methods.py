@@ -122,6 +122,8 @@ def _models(result: Comparison, cite: Callable[[str], str]) -> Iterator[str]:
         facts = [" ".join(about.split())]
         if model["role"] == "quantum":
             facts += [f"a circuit of {layer}" for layer in dict.fromkeys(model.get("layers", ()))]
+        if "backbone" in settings:
+            facts.append(f"on the features of {settings['backbone']}")
         if "ansatz" in settings and model["role"] == "quantum":
             facts.append(f"circuit {settings['ansatz']} of {cite('ansatz')}")
         if settings.get("shots") and model["role"] == "quantum":

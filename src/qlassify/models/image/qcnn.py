@@ -105,6 +105,7 @@ def qubit_network(shape: Shape, classes: int, s: QubitQcnnSettings) -> nn.Module
     layer = qubit.Layer(circuit, qubit.Probabilities(line))
     head: list[nn.Module] = [LinearHead(layer.n_outputs, classes, _GAIN)]
     if plain:
+        check_int("The number of classes for these channels and size", classes, 1, 2**wires)
         head = [ModGrouping(layer.n_outputs, classes), LogProbabilities()]
     return Qcnn(nn.Sequential(layer, *head), channels, 2**bits, classes)
 
