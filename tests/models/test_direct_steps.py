@@ -85,6 +85,7 @@ DIRECT = {
     "untracked statistics": untracked,
     "in place": lambda: nn.Sequential(nn.Linear(3, 3), nn.ELU(inplace=True), Own()),
     "shots": lambda: nn.Sequential(ql.Scale(3), gates(shots=100), nn.Linear(3, 2)),
+    "counts": lambda: nn.Sequential(optics(shots=30), nn.Dropout(0.2), LinearHead(10, 2)),
     "one logit": lambda: nn.Sequential(gates(), nn.Tanh(), nn.Linear(3, 1), OneLogit()),
     "classical": lambda: nn.Sequential(
         *(nn.Flatten(), nn.Linear(3, 6), nn.ReLU(), nn.Dropout(0.3), nn.BatchNorm1d(6)),

@@ -257,7 +257,7 @@ def test_a_layers_engine_is_its_forward_pass_or_there_is_none(layer):
     with layer.register_forward_hook(lambda *_: None):
         assert layer.engine is None
     assert gates.small_layer().engine
-    assert gates.small_layer(shots=10).engine is gates.small_layer(gradient="shift").engine is None
+    assert gates.small_layer(gradient="shift").engine is None
 
 
 def test_a_dropped_layer_frees_its_tables_at_once():

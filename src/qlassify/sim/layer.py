@@ -95,7 +95,10 @@ class BaseLayer(nn.Module, Generic[C]):
 
     @property
     def engine(self) -> Engine | None:
-        """The one engine that is all of `forward(x)` for rows in the precision of `weight`, if any."""
+        """The one engine that is all of `forward(x)` but its shots, if there is one.
+
+        It takes rows in the precision of `weight`.
+        """
         altered = type(self).forward is not BaseLayer.forward or has_hooks(self)
         return None if altered else self._sole_engine()
 
@@ -144,7 +147,7 @@ class BaseLayer(nn.Module, Generic[C]):
                 and x.dtype is weight.dtype in _NATIVE
                 and x.is_cpu
                 and weight.is_cpu
-                and not is_transformed()
+                and not (self._shots or is_transformed())
                 and (engine := self._sole_engine())
             ):
                 return evaluate(engine, x, weight, None)
@@ -254,7 +257,7 @@ class BaseLayer(nn.Module, Generic[C]):
         return padded(chosen, self._basis_size(encoding), encoding.pad)
 
     def _sole_engine(self) -> Engine | None:
-        measured = self._shots or self._gradient == "shift" or self.backend is not self.simulator
+        measured = self._gradient == "shift" or self.backend is not self.simulator
         if measured or self._matrix_sizes or self._encoding:
             return None
         return self._simulation.sole_engine

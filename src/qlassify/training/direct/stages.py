@@ -168,6 +168,9 @@ def _circuit(layer: Any, find: Finder) -> list[Stage] | None:
             return d_x
 
         y, kept = engine.forward(x, weight.values, None, training)
+        if layer.shots:  # measured values, with the exact gradient
+            with torch.no_grad():
+                y = layer(torch.from_numpy(x)).numpy()
         return y, back
 
     return [stage]
