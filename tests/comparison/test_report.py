@@ -305,3 +305,11 @@ def test_the_iris_study_has_the_published_sizes(cli, one_figure):
     assert "0.947 ± 0.027" in printed
     assert "0.947 ± 0.027" in read(Path("out/report.html"))
     assert re.search(r"\(majority class\) +0\.\d+ +0\.333 +0\.500", printed)
+
+
+@pytest.mark.parametrize("name", ["results.json", "report.html"])
+def test_a_report_never_replaces_a_file_of_the_user_s_with_its_name(result, tmp_path, name):
+    (tmp_path / name).write_text("my thesis")
+    with pytest.raises(ql.InputError, match="is not from an earlier report"):
+        ql.write_report(result, tmp_path)
+    assert read(tmp_path / name) == "my thesis"

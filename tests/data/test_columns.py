@@ -304,3 +304,80 @@ def test_versions_are_no_dates(column):
 def test_a_remark_among_whole_measurements_is_no_code(column, slip):
     with pytest.raises(ql.InputError, match=slip):
         column([*NUMBERS, slip])
+
+
+@pytest.mark.parametrize(
+    ("values", "count"),
+    [("Yes yes No no NO", 2), ("M m F f", 2), ("Y n y N", 2), ("T t", 2), ("M m F f G g", 6)],
+)
+def test_short_answers_are_one_value_in_any_case_but_letters_are_not(column, read, values, count):
+    assert column(values.split() * 9).X["a"].nunique() == count
+    assert read("a,kind\n" + "".join(f"1,{v}\n" for v in values.split())).y.nunique() == count
+
+
+@pytest.mark.parametrize("trained", [[True, False], ["Yes", "No"], ["yes", "no"]])
+def test_an_answer_is_known_however_it_is_written_later(trained):
+    encoder = TableEncoder().fit(pd.DataFrame({"a": trained * 3}))
+    later = pd.DataFrame({"a": ["TRUE", "NO", "1", "0", "maybe", ""]})
+    expected = encoder.transform(pd.DataFrame({"a": trained * 2}))
+    np.testing.assert_array_equal(encoder.transform(later)[:4], expected)
+    assert encoder.outside(later)[:, 0].tolist() == [0, 0, 0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "kept"), [("ill #N/A well ? NaN", 2), ("ill NA well", 3), ("a ? !", 3)]
+)
+def test_marks_that_only_mean_no_value_are_no_class(read, labels, kept):
+    assert len(read("a,kind\n" + "".join(f"1.5,{label}\n" for label in labels.split()))) == kept
+
+
+@pytest.mark.parametrize("gap", ";\t")
+def test_points_that_may_mark_thousands_are_never_taken_for_decimals(read, gap):
+    def prices(*cells):
+        return read(f"a{gap}kind\n" + "".join(f"{cell}{gap}x\n" for cell in cells)).X["a"].tolist()
+
+    with pytest.raises(ql.InputError, match=r"'2\.315' .* could be 2\.315 or 2315"):
+        prices("500", "2.315", "654")
+    assert prices("500", "2.315", "0.5") == [500, 2.315, 0.5]
+    assert prices("500", "2.315", "1.000.000") == [500, 2315, 1e6]
+    assert prices("1.500", "2.315") == [1.5, 2.315]
+
+
+def test_a_missing_per_cent_sign_is_an_error(column):
+    assert column(["41%", "0.4", "0"]).X["a"].tolist() == [0.41, 0.4, 0]
+    with pytest.raises(ql.InputError, match=r"'40' .* line 3 has no % sign"):
+        column(["41%", "40"])
+
+
+def test_measurements_do_not_become_categories_when_most_cells_are_a_word(column):
+    with pytest.raises(ql.InputError, match="but found 'ND'"):
+        column([*np.linspace(0.55, 0.95, 20).round(2).astype(str), *["ND"] * 30])
+
+
+@pytest.mark.parametrize(
+    ("name", "subjects", "rows", "classes"),
+    [("patient_id", 4, 30, 2), ("subject", 9, 20, 5), ("tag", 30, 12, 2), ("pt", 12, 5, 2)],
+)
+def test_few_subjects_and_many_rows_of_each_stay_together(read, name, subjects, rows, classes):
+    who = np.repeat(np.arange(subjects), rows)
+    table = pd.DataFrame({name: who if name == "pt" else [f"M{i:02}" for i in who]})
+    table = table.assign(a=np.random.default_rng(0).normal(size=len(who)), kind=who % classes)
+    found = read(table.to_csv(index=False))
+    assert found.X.columns.tolist() == ["a"]
+    assert same_partition(found.groups, who)
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high"),
+    [("PT", 10, 25), ("household", 1, 8), ("NO", 5, 900), ("air quality index", 5, 400)],
+)
+def test_a_measurement_with_the_name_of_an_id_stays_a_feature(read, name, low, high):
+    values = np.random.default_rng(0).integers(low, high, 200)
+    found = read(pd.DataFrame({name: values, "kind": values % 2}).to_csv(index=False))
+    assert (found.X.columns.tolist(), found.groups) == ([name], None)
+
+
+def test_an_index_that_pandas_saved_is_no_feature_in_python(visits):
+    table = visits[0].rename_axis("Unnamed: 0").reset_index()
+    model = ql.make_model("logistic", tune=0).fit(table.drop(columns="kind"), table["kind"])
+    assert model.feature_names_in_.tolist() == ["a", "b"]

@@ -1,6 +1,8 @@
 """Folders and archives of images."""
 
 import pickle
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -57,9 +59,9 @@ def test_masks_are_named_and_left_out(write, mask):
     assert f"masks of other images and are left out: {mask.lstrip('!')!r}" in data.notes[0]
 
 
-def test_namesakes_that_are_no_masks_are_named_and_kept(write):
-    data = ql.load_dataset(write("a/01.jpg", "a/01.png"))
-    assert len(data) == 2
+def test_namesakes_that_are_no_masks_are_named_and_kept_together(write):
+    data = ql.load_dataset(write("a/01.jpg", "a/01.png", "b/01.png"))
+    assert data.groups[0] == data.groups[1] != data.groups[2]
     assert "a/01.jpg and a/01.png" in data.notes[0]
 
 
@@ -89,3 +91,44 @@ def test_medmnist_archives_bring_their_split(tmp_path):
     assert (training.X[:, 0, 0].tolist(), test.y.tolist()) == ([4] * 4 + [2] * 2, [0, 1, 0])
     with pytest.raises(ql.InputError, match="--groups does not apply"):
         ql.load_dataset(tmp_path / "d.npz", groups="day")
+
+
+def test_the_images_of_a_sub_folder_stay_together(write):
+    names = [f"{'ab'[p % 2]}/patient{p}/{z}x/1.png" for p in range(6) for z in (10, 40)]
+    data = ql.load_dataset(folder := write(*names))
+    assert data.groups.tolist() == [f"patient{p}" for p in (0, 2, 4, 1, 3, 5) for _ in range(2)]
+    assert "stay together, in 6 groups" in data.notes[0]
+    assert ql.load_dataset(folder, groups="none").groups is None
+    assert ql.load_dataset(folder, groups=r"(\d+)x/").groups.tolist() == ["10", "40"] * 6
+
+
+def test_sixteen_bit_colour_keeps_every_bit(tmp_path):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+    pixels = np.random.default_rng(0).integers(4096, size=(5, 7, 3))
+    lines = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+    header = chunk(b"IHDR", struct.pack(">II5B", 7, 5, 16, 2, 0, 0, 0))
+    png = b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(lines)) + chunk(b"IEND", b"")
+
+    def tiff(order, squeezed):
+        data = pixels.astype(f"{order}u2").tobytes()
+        data = zlib.compress(data) if squeezed else data
+        tags = {256: 7, 257: 5, 258: 16, 259: 8 if squeezed else 1, 262: 2, 273: 110, 277: 3}
+        tags[279] = len(data)
+        entries = (struct.pack(f"{order}HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
+        start = {"<": b"II", ">": b"MM"}[order] + struct.pack(f"{order}HIH", 42, 8, len(tags))
+        return start + b"".join(entries) + bytes(4) + data
+
+    for content in png, *(tiff(order, squeezed) for order in "<>" for squeezed in (False, True)):
+        (tmp_path / "image").write_bytes(content)
+        np.testing.assert_array_equal(images.read_image(tmp_path / "image"), pixels)
+
+
+@pytest.mark.parametrize("factor", [16, 1 / 16, 1 / 255])
+def test_images_on_another_scale_are_refused(factor):
+    pixels = 255 * np.random.default_rng(0).random((6, 8, 8))
+    encoder = ImageEncoder().fit(pixels)
+    with pytest.raises(ql.InputError, match="scale them as the training images were"):
+        encoder.transform(factor * pixels)
+    assert len(encoder.transform(np.stack([pixels[0], pixels[1] / 100]))) == 2

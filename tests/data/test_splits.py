@@ -1,6 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given, strategies as st
 
+from qlassify.data.examples import Examples
+from qlassify.data.modalities import recognise
 from qlassify.data.splits import assign, hold_out, linked
 
 
@@ -35,3 +38,15 @@ def test_a_tiny_class_always_stays_in_training():
     units = np.array([*range(20), 20, 20])
     for seed in range(20):
         assert not hold_out(labels, units, 0.5, seed)[20:].any()
+
+
+@pytest.mark.parametrize(("answers", "units"), [(5, 200), (10**6, 199)])
+def test_copies_join_groups_but_chance_matches_do_not(answers, units):
+    rows = np.random.default_rng(0).integers(answers, size=(1200, 5))
+    rows[6], who = rows[0], np.arange(1200) // 6
+    assert len(set(Examples.of(*recognise(rows), who % 2, groups=who).units)) == units
+
+
+def test_stereoisomers_stay_on_one_side():
+    smiles = ["C[C@H](N)C(=O)O", "N[C@H](C)C(O)=O", "CC(N)C(=O)O", "C/C=C/C", "C/C=C\\C", "CCCC"]
+    assert Examples.of(*recognise(smiles), [0, 1] * 3).units.tolist() == [0, 0, 0, 1, 1, 2]

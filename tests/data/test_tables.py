@@ -261,9 +261,10 @@ def test_parquet_s_flags_and_categories_stay_categories(tmp_path):
     assert found.to_dict("list") == {"a": ["true", "", "false"], "b": ["1", "2", "1"]}
 
 
-def test_a_sheet_can_be_chosen(frame, tmp_path):
+@pytest.mark.parametrize("pilot", [12, 2])
+def test_a_sheet_can_be_chosen(frame, tmp_path, pilot):
     with pd.ExcelWriter(path := tmp_path / "t.xlsx", engine="openpyxl") as book:
-        frame[:12].to_excel(book, sheet_name="Pilot", index=False)
+        frame[:pilot].to_excel(book, sheet_name="Pilot", index=False)
         frame.to_excel(book, sheet_name="Main study", index=False)
     assert_same(load_dataset(path, target="kind", sheet="main study"), frame)
     for sheet, message in (None, "'Pilot', 'Main study'; choose one"), ("x", "no sheet 'x'"):

@@ -38,7 +38,7 @@ def evaluate(
         say(f"The model never saw {listing(found['unknown_labels'])}; those rows count as errors.")
     columns = {"all rows": found}
     if found["training_rows"]:
-        say(f"{found['training_rows']:,} of these rows were trained on, which flatters the model.")
+        say(f"{found['training_rows']:,} of these rows were trained on, or equal rows that were.")
         columns |= {"unseen rows": found["unseen"]} if found["unseen"] else {}
     show_table(
         [

@@ -259,7 +259,7 @@ def _splits(
             if not all(side.any() for side in sides):
                 raise InputError(
                     f"{examples.units.max() + 1} independent groups of rows cannot fill {folds} "
-                    "folds; use fewer folds."
+                    "folds; use fewer folds, or other groups."
                 )
         for side, own in zip(sides, seeds, strict=False):
             splits.append(

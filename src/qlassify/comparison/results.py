@@ -1,6 +1,6 @@
 """What a comparison found, as tables and as sentences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -29,7 +29,7 @@ class Comparison:
     models: dict[str, Record]
     setup: Record
     predictions: dict[str, pd.DataFrame]
-    probabilities: dict[str, pd.DataFrame]
+    probabilities: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     @property
     def table(self) -> pd.DataFrame:

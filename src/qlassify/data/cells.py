@@ -140,10 +140,11 @@ def _categories(column: pd.Series, form: str, in_file: bool) -> pd.Categorical:
 
 
 def _format_1_spelling(cell: str, in_file: bool) -> str:
-    """Those models told 1.0 from 1, and saw a file's 50% as 0.5 even among text."""
+    """Those models told 1.0 from 1 and No from no, and saw a file's 50% as 0.5 even among text."""
     if in_file and re.search(r"[, '%$€£¥]", cell) and not numbers.LIMIT.match(cell):
         cell = numbers.plain(cell, ".") or numbers.plain(cell, ",") or cell
-    return cell.strip() if WHOLE_FLOAT.fullmatch(cell.strip()) else spelling(cell)
+    is_short = len(spelling(cell, cased=True)) <= 2
+    return cell.strip() if WHOLE_FLOAT.fullmatch(cell.strip()) else spelling(cell, is_short)
 
 
 def header_key(name: Any) -> str:

@@ -88,7 +88,7 @@ class Examples:
     @cached_property
     def units(self) -> np.ndarray:
         """A number for each row, shared with its copies and its group. Splits keep each unit whole."""
-        copies = np.arange(len(self)) if self.modality.repeats_by_chance(self.X) else self.keys
+        copies = self.modality.copies(self.X, self.keys, self.groups is not None)
         if self.groups is None:
             return linked(copies)
         numbers = pd.factorize(self.groups)[0]  # a missing value is no group

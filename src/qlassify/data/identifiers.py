@@ -32,12 +32,15 @@ _CATEGORY = re.compile(
 _ROW_ID = re.compile(
     r"(.* )?(id|idx|index|key|no|nr|num|number|row|uid|uuid|sample|subject|patient)"
 )
+_MAY_MEASURE = {"pt", "pat", "child", "person", "household", "family"}  # a time, or a head count
+_MAY_BE_QUANTITY = re.compile(r".+ (index|number)|no")  # Reynolds number, or nitric oxide
 _UNNAMED = re.compile(r"|Unnamed: \d+|level_0|#")
 
 NO_GROUP = "(alone) "  # starts the name of a blank's own group
 
 _FEWEST_ROWS = 10  # in a smaller table, distinct values are no sign of an identifier
-_FEWEST_GROUPS = 5  # fewer could not fill the folds of a comparison
+FEWEST_GROUPS = 5  # fewer could not fill the folds of a comparison
+_FEWEST_SUBJECTS = 3  # under a name such as patient_id, which leaves no doubt
 _MANY = 20  # values; an ordinary category seldom has more
 
 
@@ -52,40 +55,67 @@ def named_as_id(name: object) -> bool:
     return bool(_SUBJECT.fullmatch(text) or (_ID.fullmatch(text) and not _CATEGORY.fullmatch(text)))
 
 
-def repeated_ids(frame: pd.DataFrame) -> list[int]:
+def repeated_ids(frame: pd.DataFrame, labels: Any = None) -> list[int]:
     """The positions of the columns that name a subject or a sample which has several rows."""
     return [
         j
         for j, (name, dtype) in enumerate(frame.dtypes.items())
         if (dtype.kind == "O" or (isinstance(name, str) and named_as_id(name)))
-        and _is_repeated_id(frame, j)
+        and _is_repeated_id(frame, j, labels)
     ]
 
 
-def _is_repeated_id(frame: pd.DataFrame, position: int) -> bool:
+def saved_indexes(frame: pd.DataFrame) -> list[int]:
+    """The positions of the row numbers that pandas has saved, and read back as "Unnamed: 0"."""
+    return [
+        j
+        for j, (name, dtype) in enumerate(frame.dtypes.items())
+        if dtype.kind == "i" and str(name).startswith("Unnamed: 0") and frame.iloc[:, j].is_unique
+    ]
+
+
+def _is_repeated_id(frame: pd.DataFrame, position: int, labels: Any) -> bool:
     column = frame.iloc[:, position]
-    if len(column.unique()) < _FEWEST_GROUPS:
+    is_explicit = bool((found := _SUBJECT.fullmatch(name := words(column.name))) and found[2])
+    if len(column.unique()) < (fewest := _FEWEST_SUBJECTS if is_explicit else FEWEST_GROUPS):
         return False
     cells = pd.Series(as_categories(column), dtype=object)
     values = pd.Series(cells[cells != ""].unique(), dtype=object)
-    if not _FEWEST_GROUPS <= len(values) < (filled := int((cells != "").sum())):
+    if not fewest <= len(values) < (filled := int((cells != "").sum())):
         return False
     if values.str.fullmatch(r"-?\d+[.,]\d+").mean() > 0.5:  # a measurement
         return False
     shapes = values.str.replace(r"\d+", "0", regex=True).value_counts()
     coded = "0" in shapes.index[0] and shapes.iloc[0] >= 0.9 * len(values)  # P01, P02, ...
     if named_as_id(column.name):
+        if name in _MAY_MEASURE and values.str.fullmatch(r"-?\d+").all():
+            return len(values) >= 2 * _MANY or _are_planned(cells)
         # A `subject` may be maths or history, and a `sample` blood or urine.
-        plain = words(column.name) in ("subject", "sample", "specimen", "case", "animal", "family")
+        plain = name in ("subject", "sample", "specimen", "case", "animal", "family")
         return not plain or len(values) >= _MANY or values.str.contains(r"\d").mean() > 0.5
     lettered = re.search(r"[^\W\d]|_", shapes.index[0])
-    if len(values) < _MANY or not lettered or _CATEGORY.fullmatch(words(column.name)):
+    if len(values) < _MANY or not lettered or _CATEGORY.fullmatch(name):
         return False
     if filled < 2 * len(values) or smiles_columns(frame.iloc[:, [position]]):
         return False
     if not form_of(column).startswith("text"):  # such as dates
         return False
-    return (coded and filled <= 10 * len(values)) or _rows_are_alike(frame, cells)
+    if coded and (filled <= 10 * len(values) or _hold_one_class(cells, labels)):
+        return True
+    return _rows_are_alike(frame, cells)
+
+
+def _are_planned(ids: pd.Series) -> bool:
+    """Whether the rows of each value follow each other, or are about as many, as visits are."""
+    counts = ids.value_counts()
+    return bool((ids != ids.shift()).sum() <= 2 * len(counts) or counts.max() - counts.min() <= 1)
+
+
+def _hold_one_class(ids: pd.Series, labels: Any) -> bool:
+    """Whether nearly every value has rows of one class alone, which a model could learn by heart."""
+    if labels is None or len(labels := np.ravel(labels)) != len(ids):
+        return False
+    return bool((pd.Series(labels).groupby(ids).nunique() <= 1).mean() >= 0.9)
 
 
 def _rows_are_alike(frame: pd.DataFrame, ids: pd.Series) -> bool:
@@ -117,7 +147,10 @@ def link_ids(frame: pd.DataFrame, labels: Any = None) -> tuple[np.ndarray | None
     every patient shares, would leave one. An ID that is just another name for the class is none.
     """
     found = {j: as_groups(frame.iloc[:, j]) for j in range(frame.shape[1])}
-    fewest = 0 if labels is None else 2 * len(pd.unique(np.asarray(labels)))
+    if labels is not None and len(labels := np.ravel(labels)) == len(frame):
+        classes = len(set(labels))
+        pairs = {j: len(set(zip(groups, labels, strict=True))) for j, groups in found.items()}
+        found = {j: groups for j, groups in found.items() if pairs[j] > classes}
     ranks = {
         j: (bool(_SUBJECT.fullmatch(words(frame.columns[j]))), len(set(groups)))
         for j, groups in found.items()
@@ -128,7 +161,7 @@ def link_ids(frame: pd.DataFrame, labels: Any = None) -> tuple[np.ndarray | None
         if groups is not None:
             units = linked(groups, joined)
             joined = groups[np.unique(units, return_index=True)[1][units]]
-        if len(set(joined)) >= (fewest if groups is None else max(fewest, _MANY)):
+        if groups is None or len(set(joined)) >= _MANY:
             groups, used = joined, [*used, frame.columns[j]]
     return groups, used
 
@@ -172,10 +205,11 @@ def _not_a_feature(column: pd.Series, form: str) -> str | None:
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) < _FEWEST_ROWS or (numbers != numbers.round()).any():
         return None
-    if _ROW_ID.fullmatch(name) or named_as_id(column.name):
+    steps = np.diff(numbers)
+    is_measured = _MAY_BE_QUANTITY.fullmatch(name) and distinct < len(numbers) and (steps < 0).any()
+    if (_ROW_ID.fullmatch(name) and not is_measured) or named_as_id(column.name):
         return "an identifier"
     if len(numbers) < len(column):
         return None
-    steps = np.diff(numbers)
     in_order = ((steps > 0).all() or (steps < 0).all()) and np.median(abs(steps)) <= 3
     return "a row number" if in_order or (np.diff(np.sort(numbers)) == 1).all() else None

@@ -10,14 +10,14 @@ import pandas as pd
 from qlassify._utils.errors import InputError, listing
 from qlassify.data import numbers
 from qlassify.data.identifiers import words
-from qlassify.data.text import as_text, differ_by_case, spelling, where
+from qlassify.data.text import FLAGS, as_text, differ_by_case, spelling, where
 
 _SIDES = {
     "train": r"train(ing)?",
     "val": r"val(id|idation)?|dev",
     "test": r"test(ing)?|hold ?out|held ?out",
 }
-_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_NEVER_A_LABEL = {"", "#n/a", "<na>", "nan"}
 
 
 def has_label(column: pd.Series, known: Collection[object] = ()) -> np.ndarray:
@@ -26,7 +26,9 @@ def has_label(column: pd.Series, known: Collection[object] = ()) -> np.ndarray:
     lower = [value.lower() for value in values]
     others = {*lower, *(str(label).lower() for label in known)} - numbers.NO_VALUE
     coded = len(others) > 1 and all(v in ("true", "false") or numbers.readings(v) for v in others)
-    return np.array([v not in (numbers.NO_VALUE if coded else {""}) for v in lower], bool)[codes]
+    is_word = all(len(value) > 1 for value in others)  # else "?" may be one of the characters
+    blank = (_NEVER_A_LABEL | ({"?"} if is_word else set())) - {str(k).lower() for k in known}
+    return np.array([v not in (numbers.NO_VALUE if coded else blank) for v in lower], bool)[codes]
 
 
 def as_labels(column: pd.Series, notes: list[str], known: Collection[object] = ()) -> pd.Series:
@@ -84,8 +86,8 @@ def held_out(column: pd.Series) -> np.ndarray | None:
 
 def _side(value: str, name: object) -> str | None:
     """A yes or a no counts too, in a column with a name such as is_test."""
-    if value.lower() in _FLAGS:
+    if value.lower() in FLAGS:
         named = {_side(word, "") for word in words(name).split()} - {None}
         side = named.pop() if len(named) == 1 else None
-        return side and (side if _FLAGS[value.lower()] else "test" if side == "train" else "train")
+        return side and (side if FLAGS[value.lower()] else "test" if side == "train" else "train")
     return next((side for side, form in _SIDES.items() if re.fullmatch(form, words(value))), None)

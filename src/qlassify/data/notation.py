@@ -80,6 +80,7 @@ def form_of(column: pd.Series) -> str:
         return "number"
     levels = whole and len(exact) <= _MOST_LEVELS and (strays or len(exact) <= 1 or _is_rank(exact))
     mostly = 2 * counts[strays].sum() < counts[list(filled)].sum()
+    mostly |= not whole and len(exact) > _MOST_LEVELS >= len(strays)  # as when most say "ND"
     if mostly and not levels and not _are_codes(texts, whole, str(column.name)):
         return "number"
     return _text_form(cells)
@@ -125,7 +126,7 @@ class Notation:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The quick way: the numbers in these columns, and which columns hold nothing else."""
         text = numbers.joined(cells)
-        points = "," not in self.seen and "number ," not in forms
+        points = "," not in self.seen and "number ," not in forms and not self._may_group(text)
         if points and (values := numbers.floats(cells, text, ".")) is not None:
             if "." not in self.seen and numbers.shows_mark(text, "."):
                 self.seen.add(".")
@@ -137,7 +138,7 @@ class Notation:
         values, done = np.zeros(cells.shape, order="F"), np.zeros(len(names), bool)
         for k, (name, form, text) in enumerate(zip(names, forms, texts, strict=True)):
             mark, *others = self._conventions(name, form) or {"."}
-            if others and ("." in text or "," in text):
+            if (others and ("." in text or "," in text)) or self._may_group(text):
                 continue
             if (found := numbers.floats(cells[:, k], text, mark)) is not None:
                 values[:, k], done[k] = found, True
@@ -163,6 +164,11 @@ class Notation:
         if len(found) != 1 or (found == {"."} and name not in self._with_commas):
             return form
         return f"{kind} {min(found)}"
+
+    def _may_group(self, text: str) -> bool:
+        """Whether the points in these cells may well mark thousands, though nothing proves it."""
+        is_open = self.separator in (";", "\t") and not self.seen & {".", ","}
+        return is_open and numbers.may_group_by_points(text)
 
     def _learn(self, name: Hashable, form: str, shown: set[str]) -> None:
         self._own[name] |= shown
@@ -207,6 +213,7 @@ class Notation:
     def _choose(self, column: pd.Series, form: str) -> np.ndarray:
         kind, (codes, cells) = form.partition(" ")[0], _distinct(column)
         possible, values = self._conventions(column.name, form), np.full(len(cells), np.nan)
+        pointed = kind == "number" and not self._may_group(numbers.joined(np.array(cells, object)))
         for code, cell in enumerate(cells):
             if _is_empty(cell):
                 continue
@@ -217,7 +224,7 @@ class Notation:
                 values[code] = found[self._pointed[column.name]]
             elif found and len(possible) == 1:
                 values[code] = found[min(possible)]
-            elif found and not possible and kind == "number" and "," not in str(cell):
+            elif found and not possible and pointed and "," not in str(cell):
                 values[code] = found["."]
             else:
                 place = where(column, int((codes == code).argmax()))
@@ -227,7 +234,21 @@ class Notation:
                     else f"Expected a {kind} in {place}, but found {cell!r}; correct the cell or "
                     "leave it empty."
                 )
+        if (bare := _lacks_per_cent(cells, values)) is not None:
+            raise InputError(
+                f"{cells[bare]!r} in {where(column, int((codes == bare).argmax()))} has no % sign, "
+                "though others in its column do; write it on all of them, or on none."
+            )
         return values[codes]
+
+
+def _lacks_per_cent(cells: list[object], values: np.ndarray) -> int | None:
+    """A cell such as 40 beside 41%. One such as 0.4 is the same kind of number, written otherwise."""
+    signed = np.array([isinstance(cell, str) and cell.endswith("%") for cell in cells])
+    if not signed.any():
+        return None
+    large = abs(values) > max(1, 2 * abs(values[signed]).max())
+    return int(large.argmax()) if large.any() else None
 
 
 def _distinct(column: pd.Series) -> tuple[np.ndarray, list[object]]:

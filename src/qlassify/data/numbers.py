@@ -52,6 +52,12 @@ def shows_mark(lines: str, mark: str) -> bool:
     return bool(_ONLY_WITH[mark].search(lines))
 
 
+def may_group_by_points(lines: str) -> bool:
+    """Whether numbers such as 2.315 stand among whole ones such as 500, and none has other decimals."""
+    both = r"(?m)^ *-?[1-9]\d{0,2}\.\d{3} *$", r"(?m)^ *-?[1-9]\d{0,2} *$"
+    return "." in lines and not shows_mark(lines, ".") and all(re.search(f, lines) for f in both)
+
+
 def joined(cells: np.ndarray) -> str:
     """The text among the cells, one to a line."""
     try:

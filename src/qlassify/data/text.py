@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 
 WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
+FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _GENOTYPE = re.compile(r"(?i)(?:([a-z])\1){2,}")  # such as AABB
+_LETTER_PAIRS = {"m", "f"}, {"y", "n"}, {"t", "f"}  # answers, in whichever case they are typed
+_SHORT_ANSWERS = {"no", "ok"}.union(*_LETTER_PAIRS)
 
 
 def where(column: pd.Series, position: int) -> str:
@@ -24,13 +27,15 @@ def as_text(column: pd.Series) -> pd.Series:
 def spelling(text: str, cased: bool = False) -> str:
     """One key for spellings of the same category: Red, red. and RED, or 1 and 1.0.
 
-    Case counts if the column is `cased`, and in words as short as Aa and AA.
+    Case counts if the column is `cased`, and in words as short as Aa and AA, but for No or M.
     """
     text = re.sub(
         r"(?<=[^\W\d]{3})\.$|\0", "", unicodedata.normalize("NFKC", " ".join(text.split()))
     )
     if whole := WHOLE_FLOAT.fullmatch(text):
         return whole[1]
+    if not cased and text.lower() in _SHORT_ANSWERS:
+        return text.capitalize()
     return text.lower() if not cased and len(text) > 2 and _usual_case(text) else text
 
 
@@ -39,10 +44,12 @@ def differ_by_case(values: Iterable[object]) -> list[str]:
     families: dict[str, set[str]] = {}
     for text in (spelling(str(value), cased=True) for value in values):
         families.setdefault(text.lower(), set()).add(text)
+    letters = {key for key in families if len(key) == 1 and key.isalpha()}
+    telling = set() if letters in _LETTER_PAIRS else letters & _SHORT_ANSWERS
     for key, family in families.items():
         # nORTH is a slip of the caps lock.
         odd = (t != key and not (_usual_case(t) or t.swapcase().istitle()) for t in family)
-        if len(family) > 1 and (any(odd) or _GENOTYPE.fullmatch(key)):
+        if len(family) > 1 and (any(odd) or key in telling or _GENOTYPE.fullmatch(key)):
             return sorted(family)
     return []
 

@@ -1,6 +1,7 @@
 """The one estimator. Which `Model` it holds is all that tells one classifier from another."""
 
 import dataclasses
+import logging
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -244,6 +245,9 @@ class Classifier(ClassifierMixin, Stored):
         elif groups is None and all(isinstance(c, str) for c in getattr(rows, "columns", [0])):
             rows, groups = modality.grouped(rows, y if self.bins is None else None)
         examples = Examples.of(modality, rows, y, self.bins, self.labels, groups)
+        if self.bins is not None and (lost := (~to_labels(y, self.bins, None)[1]).sum()):
+            note = f"{lost:,} rows have no value within the bins and are left out."
+            logging.getLogger("qlassify").warning(note)
         examples, weights = sample_weighted(examples, sample_weight, len(rows))
         weights = class_weighted(examples, weights, self.class_weight)
         seed = int(check_random_state(self.random_state).randint(2**31))

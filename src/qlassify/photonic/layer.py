@@ -126,6 +126,7 @@ class Layer(BaseLayer[Circuit]):
             shots: The number of events a row.
             select: Try until that many are kept. Otherwise give every attempt, kept or not.
         """
+        self._check_simulated()
         with torch.no_grad(), without_autocast(self.weight):
             shape, rows, weight, states = self._rows(x, state, matrices)
             shots = check_int("shots", shots, 1)

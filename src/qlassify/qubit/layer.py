@@ -82,10 +82,7 @@ class Layer(BaseLayer[Circuit]):
             x, state: As for a call. A row with a NaN, or with no amplitudes, gives -1 throughout.
             shots: The number of bit strings a row.
         """
-        if self.backend is not self.simulator:
-            raise InputError(
-                "sample runs only in simulation; on a processor, read Probabilities()."
-            )
+        self._check_simulated()
         with torch.no_grad(), without_autocast(self.weight):
             shape, rows, weight, states = self._rows(x, state, ())
             bits = self.simulator.sample(rows, weight, states, check_int("shots", shots, 1))

@@ -1,7 +1,7 @@
 """The folder of a report, which may also hold files of the user's.
 
 A list of what was written, with each file's hash, tells the two apart. Only a file that is still
-as it was written is ever replaced or removed.
+as it was written is ever replaced or removed, but for an earlier report's page and results.
 """
 
 import contextlib
@@ -29,6 +29,9 @@ def check_folder(folder: Path, *inputs: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in PAGE, RESULTS, _LIST:
         check_output(folder / name, *inputs)
+    taken = [path for path in (folder / RESULTS, folder / PAGE) if path.is_file()]
+    if taken and b"qlassify" not in taken[0].read_bytes():
+        raise InputError(f"{taken[0]} is not from an earlier report; choose another folder.")
     files = [source for source in inputs if source.is_file()]
     for name in _written(folder):
         check_output(folder / name, *files)

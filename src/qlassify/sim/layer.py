@@ -234,6 +234,12 @@ class BaseLayer(nn.Module, Generic[C]):
         """What a diagram shows before and after the circuit, by line."""
         raise NotImplementedError
 
+    def _check_simulated(self) -> None:
+        if self.backend is not self.simulator:
+            raise InputError(
+                "sample runs only in simulation; on a processor, read Probabilities()."
+            )
+
     def _check_measurable(self, option: str) -> None:
         """Raise if the readout is not something that an experiment gives."""
         raise NotImplementedError

@@ -16,6 +16,7 @@ from qlassify.data.rows import as_images
 LARGEST_SIZE = 256
 WHITE = {"bool": 1.0, "uint8": 255.0, "uint16": 65535.0}  # in the types that say what it is
 _BATCH = 1024
+_OTHER_SCALE = 4  # if every image is this many times brighter, or dimmer, than any in training
 _REMEMBERED_BYTES = 2**28
 
 
@@ -60,6 +61,7 @@ class ImageEncoder(TransformerMixin, Stored, name="image-encoder"):
         pixels = self._resized(images)
         over = 0 if self.scaling == "pixel" else (0, 2, 3)
         self.low_, self.high_ = pixels.min(over), pixels.max(over)
+        self.dimmest_ = float(_peaks(pixels).min())
         centre, scale = self.low_, self.high_ - self.low_
         if self.scaling == "standard":
             centre, scale = (
@@ -77,16 +79,23 @@ class ImageEncoder(TransformerMixin, Stored, name="image-encoder"):
 
     def transform(self, X: Any) -> np.ndarray:
         pixels = self._resized(checked_images(X))
-        if len(pixels) and pixels.max() > 2 and pixels.max() > 50 * np.abs(self.high_).max():
-            raise InputError(
-                f"Pixels reach {pixels.max() * self.white_:g}, but in training only "
-                f"{self.high_.max() * self.white_:g}; scale them as the training images were."
-            )
+        if len(pixels):
+            self._check_scale(_peaks(pixels))
         return self._scaled(pixels)
 
     def hashes(self, X: Any) -> np.ndarray:
         """A fingerprint of each image."""
         return row_hashes(checked_images(X))
+
+    def _check_scale(self, peaks: np.ndarray) -> None:
+        """Raise if the images are on another scale than in training, as 12-bit ones are to 8-bit."""
+        top, usual = peaks.max(), max(np.abs(self.low_).max(), np.abs(self.high_).max())
+        too_bright = top > max(2, 50 * usual) or peaks.min() > _OTHER_SCALE * usual
+        if too_bright or 0 < _OTHER_SCALE * top < getattr(self, "dimmest_", 0):
+            raise InputError(
+                f"Pixels reach {top * self.white_:.3g}, but in training {'only ' if too_bright else ''}"
+                f"{usual * self.white_:.3g}; scale them as the training images were."
+            )
 
     def _scaled(self, pixels: np.ndarray) -> np.ndarray:
         low, high, centre, scale = (
@@ -174,6 +183,11 @@ def survey(images: Any) -> tuple[set[int], int, float]:
         sides, brightest = {n for batch in batches for n in batch.shape[2:]}, max(loose, default=0)
         channels = max(1 if _is_grey(batch) else batch.shape[1] for batch in batches)
     return sides, channels, 255.0 if brightest > 2 else 1.0
+
+
+def _peaks(pixels: np.ndarray) -> np.ndarray:
+    """The largest magnitude in each image."""
+    return np.maximum(pixels.max((1, 2, 3)), -pixels.min((1, 2, 3)))
 
 
 def _batches(images: Any) -> list[np.ndarray]:

@@ -13,6 +13,7 @@ from qlassify._utils.limits import check_memory
 from qlassify._utils.stored import Stored
 from qlassify.data.cells import find_columns, forms_of_typed, row_hashes, typed
 from qlassify.data.rows import as_frame
+from qlassify.data.text import FLAGS, spelling
 
 MOST_CATEGORIES = 64  # a column's rarer ones share the code of an unseen one
 _LINEAR_RANGE = 4.0  # in spreads from the median; beyond it values are compressed
@@ -118,16 +119,18 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder", auto_wrap_out
         blocks.append(np.isnan(numbers[:, self.has_gaps_]))
         for j, found in enumerate(self.categories_):
             if found is not None:
-                blocks.append(_codes(frame.iloc[:, j], found)[:, None] == np.arange(len(found)))
+                blocks.append(self._codes(frame, j)[:, None] == np.arange(len(found)))
         return np.hstack(blocks, dtype=np.float64)
 
     def outside(self, X: Any) -> np.ndarray:
-        """Whether each cell lies outside its column's training range by more than its width."""
-        numbers = self._select(X).select_dtypes(float).to_numpy()
+        """Whether each cell is an unknown category, or beyond its training range by over its width."""
+        numbers = (frame := self._select(X)).select_dtypes(float).to_numpy()
         margin = np.where(self.high_ > self.low_, self.high_ - self.low_, np.inf)
         far = np.zeros((len(numbers), self.n_features_in_), bool)
-        is_number = [found is None for found in self.categories_]
+        is_number = np.array([found is None for found in self.categories_])
         far[:, is_number] = (numbers < self.low_ - margin) | (numbers > self.high_ + margin)
+        for j in np.flatnonzero(~is_number).tolist():
+            far[:, j] = (self._codes(frame, j) < 0) & (frame.iloc[:, j] != "")
         return far
 
     def hashes(self, X: Any) -> np.ndarray:
@@ -146,6 +149,19 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder", auto_wrap_out
             )
         return typed(frame, self.forms_)
 
+    def _codes(self, frame: pd.DataFrame, position: int) -> np.ndarray:
+        """Each cell's place among its column's categories, or -1."""
+        column, known = frame.iloc[:, position].cat, self.categories_[position] or []
+        places = {name: place for place, name in enumerate(known)}
+        if self.forms_[position] == "text":
+            places = {spelling(name): place for name, place in places.items()} | places
+            if set(places) - {""} in ({"true", "false"}, {"yes", "No"}):  # or 1 and 0
+                truth = {FLAGS[name.lower()]: place for name, place in places.items() if name}
+                places |= {spelling(flag): truth[value] for flag, value in FLAGS.items()}
+        # Training may have seen a value in single quotes.
+        found = [places.get(value, places.get(f"'{value}'", -1)) for value in column.categories]
+        return np.array(found, int)[column.codes]
+
     def _compress(self, numbers: np.ndarray) -> np.ndarray:
         filled = np.where(np.isnan(numbers), self.median_, numbers)
         clipped = self.clip | (self.low_ == self.high_)  # a constant column has taught nothing
@@ -153,13 +169,6 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder", auto_wrap_out
         if self.scaling not in ("standard", "whitened"):
             return filled
         return np.arcsinh((filled - self.median_) / self.spread_ / _LINEAR_RANGE)
-
-
-def _codes(column: pd.Series, categories: list[str]) -> np.ndarray:
-    """Each cell's place among the categories, or -1. Training may have seen it in single quotes."""
-    places = {name: place for place, name in enumerate(categories)}
-    known = [places.get(value, places.get(f"'{value}'", -1)) for value in column.cat.categories]
-    return np.array(known, int)[column.cat.codes]
 
 
 def _whitening(x: np.ndarray) -> tuple[np.ndarray | None, float]:

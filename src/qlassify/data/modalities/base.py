@@ -105,6 +105,10 @@ class Modality:
         """Whether equal rows are separate observations, and not copies of one."""
         return False
 
+    def copies(self, rows: Any, keys: np.ndarray, grouped: bool) -> np.ndarray:
+        """A number for each row, shared by those that no split may part. `keys` are the rows' own."""
+        return keys
+
     def stacked(self, first: Any, second: Any) -> Any:
         """One set of rows after another."""
         alike = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)

@@ -1,5 +1,6 @@
 """Molecules, whose rows are an array of SMILES."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -75,3 +76,7 @@ class Molecules(Modality):
 
     def keys(self, rows: np.ndarray) -> np.ndarray:
         return row_hashes(canonical(rows))
+
+    def copies(self, rows: np.ndarray, keys: np.ndarray, grouped: bool) -> np.ndarray:
+        # Neither fingerprints nor graphs tell stereoisomers apart.
+        return self.keys(np.array([re.sub(r"[@/\\]", "", text) for text in rows], object))

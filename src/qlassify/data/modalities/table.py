@@ -17,7 +17,7 @@ from qlassify.data.cells import (
 )
 from qlassify.data.columns import Columns, describe, usable_columns
 from qlassify.data.encoders.table import TableEncoder
-from qlassify.data.identifiers import link_ids, repeated_ids, together_note
+from qlassify.data.identifiers import link_ids, repeated_ids, saved_indexes, together_note
 from qlassify.data.modalities.base import Modality, configured
 from qlassify.data.notation import Notation
 from qlassify.data.rows import as_frame
@@ -26,7 +26,7 @@ from qlassify.data.rows import as_frame
 class Tables(Modality):
     name, noun = "table", "a table"
     models, baselines = ("photonic", "qubit"), ("logistic", "svm", "mlp", "trees")
-    doubtful_rows = "a value far outside the training range"
+    doubtful_rows = "a value far outside the training range, or an unknown category"
 
     def rows(self, X: Any) -> pd.DataFrame:
         return as_frame(X)
@@ -69,19 +69,27 @@ class Tables(Modality):
         far = encoder.outside(rows)
         names = getattr(encoder, "feature_names_in_", range(1, far.shape[1] + 1))
         doubts = np.full(len(far), "", object)
+        is_text = np.array([found is not None for found in encoder.categories_])
+        kinds = {"far outside the training range": ~is_text, "unknown category": is_text}
         for row in np.flatnonzero(far.any(1)):
-            found = listing((names[j] for j in np.flatnonzero(far[row])), 3)
-            doubts[row] = f"far outside the training range: {found}"
+            found = {why: np.flatnonzero(far[row] & kind) for why, kind in kinds.items()}
+            doubts[row] = "; ".join(
+                f"{why}: {listing((names[j] for j in at), 3)}"
+                for why, at in found.items()
+                if len(at)
+            )
         return doubts
 
     def grouped(self, rows: pd.DataFrame, labels: Any) -> tuple[pd.DataFrame, np.ndarray | None]:
-        if not (ids := repeated_ids(rows)):
+        log = logging.getLogger("qlassify").warning
+        if 0 < len(numbered := saved_indexes(rows)) < rows.shape[1]:
+            log(f"Left out as row numbers: {listing(rows.columns[numbered])}.")
+            rows = rows.drop(columns=rows.columns[numbered])
+        if not (ids := repeated_ids(rows, labels)):
             return rows, None
         groups, used = link_ids(rows.iloc[:, ids], labels)
         note = "" if groups is None else together_note(used, groups)
-        logging.getLogger("qlassify").warning(
-            f"Left out as IDs that repeat: {listing(rows.columns[ids])}. {note}".strip()
-        )
+        log(f"Left out as IDs that repeat: {listing(rows.columns[ids])}. {note}".strip())
         return rows.iloc[:, [j for j in range(rows.shape[1]) if j not in ids]], groups
 
     def settled(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -98,7 +106,22 @@ class Tables(Modality):
                 return False
         return True
 
+    def copies(self, rows: pd.DataFrame, keys: np.ndarray, grouped: bool) -> np.ndarray:
+        # Even a few chance matches, as between answers to a survey, would chain groups together.
+        apart = self.repeats_by_chance(rows) or (grouped and _may_match(rows))
+        return np.arange(len(rows)) if apart else keys
+
     def stacked(self, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
         second = second.iloc[:, find_columns(first.columns, second.columns)]
         both = pd.concat([first, second.set_axis(first.columns, axis=1)], ignore_index=True)
         return with_forms(both, written_forms(first))
+
+
+def _may_match(rows: pd.DataFrame) -> bool:
+    """Whether two rows could well be equal if each column were drawn on its own."""
+    expected = (pairs := len(rows) * (len(rows) - 1)) / 2
+    for _, column in rows.items():
+        counts = column.value_counts(dropna=False).to_numpy(float)
+        if (expected := expected * (counts @ (counts - 1)) / max(pairs, 1)) < 0.1:
+            return False
+    return True

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qlassify._utils.errors import InputError, listing
+from qlassify.data.identifiers import FEWEST_GROUPS, link_ids
 from qlassify.data.readers.images import SUFFIXES, ImageFiles, is_flat
 from qlassify.data.text import as_text, where
 
@@ -42,7 +43,7 @@ def image_files(folder: Path) -> list[Path]:
 
 
 def class_folders(folder: Path, names: list[str]) -> pd.DataFrame:
-    """The `class` of each file, and its `split` if train/ and test/ lie above the classes."""
+    """Each file's `class`, its path `below` that, and its `split` if train/ and test/ lie above."""
     paths = [name.split("/") for name in names]
     split = any(_SIDE.fullmatch(parts[0]) and len(parts) > 2 for parts in paths)
     if split and (extra := [parts[0] for parts in paths if not _SIDE.fullmatch(parts[0])]):
@@ -57,7 +58,23 @@ def class_folders(folder: Path, names: list[str]) -> pd.DataFrame:
                 "give --labels-from."
             )
     found = pd.DataFrame({"class": [parts[split] for parts in paths]}, dtype=object)
+    found["below"] = [PurePosixPath(*parts[split + 1 :]) for parts in paths]
     return found.assign(split=[parts[0] for parts in paths]) if split else found
+
+
+def related_files(about: pd.DataFrame, notes: list[str]) -> pd.Series | None:
+    """Groups for the files of `class_folders`: those of a sub-folder, or 01.jpg with 01.png."""
+    levels = pd.DataFrame([path.parent.parts for path in about["below"]], dtype=object)
+    many = levels.loc[:, levels.nunique().between(FEWEST_GROUPS, len(levels) - 1)]
+    if (groups := link_ids(many, about["class"])[0]) is not None:
+        notes.append(
+            f"Images that share a sub-folder, such as {groups[0]!r}, stay together, in "
+            f"{len(set(groups)):,} groups. --groups none turns this off."
+        )
+        return pd.Series(groups, dtype=object)
+    above = about.get("split", "") + "/" + about["class"] + "/"
+    stems = above + [str(path.with_suffix("")) for path in about["below"]]
+    return None if stems.is_unique else stems
 
 
 def find_masks(folder: Path, names: list[str], notes: list[str]) -> np.ndarray:
@@ -91,8 +108,7 @@ def find_masks(folder: Path, names: list[str], notes: list[str]) -> np.ndarray:
         )
     if twins:
         notes.append(
-            f"{len(twins):,} names belong to several files, such as {twins[0]}. All are used; "
-            "move out any that are masks or copies."
+            f"{len(twins):,} names belong to several files, such as {twins[0]}. All are used."
         )
     return masks
 

@@ -1,5 +1,6 @@
 """Read image files, which stay on disk until their pixels are needed."""
 
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ MOST_PIXELS = 150_000_000
 _LONGEST_SIDE = 256  # no model looks at more, so larger images shrink as they are read
 _PIXEL_BYTES = 24  # while an image is turned, split and shrunk
 
+_DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # as Pillow names a layout of pixels
 _FACTS = np.dtype(
     [("path", object), ("digest", "<u8"), ("shape", np.int16, 3), ("brightest", np.float32)]
 )
@@ -82,7 +84,8 @@ def read_image(path: Path) -> np.ndarray:
             if file.format == "TIFF" and getattr(file, "n_frames", 1) > 1:
                 raise InputError(f"{path} holds several images; save each as a file of its own.")
             check_memory(_PIXEL_BYTES * file.width * file.height, f"Reading {path}", "shrink it")
-            image = ImageOps.exif_transpose(file)
+            is_cut = _DEEP_COLOUR.search(str(file.tile[:1]))
+            image, low = ImageOps.exif_transpose(file), _low_bytes(path) if is_cut else None
     except Image.DecompressionBombError:
         raise InputError(
             f"{path} has more than {MOST_PIXELS:,} pixels; shrink or tile it."
@@ -95,6 +98,9 @@ def read_image(path: Path) -> np.ndarray:
     if not deep and image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     bands = [image] if deep or image.mode == "L" else list(image.convert("RGB").split())
+    if low is not None:
+        whole = 256 * np.asarray(image.convert("RGB"), np.int32) + np.asarray(low.convert("RGB"))
+        deep, bands = True, [Image.fromarray(whole[..., channel]) for channel in range(3)]
     bands = bands[:1] if all(band.tobytes() == bands[0].tobytes() for band in bands[1:]) else bands
     planes = []
     for band in bands:
@@ -105,6 +111,19 @@ def read_image(path: Path) -> np.ndarray:
     if image.mode == "F" or pixels.min() < 0 or pixels.max() > 65535.5:
         return pixels / np.float32(1 if image.mode == "F" else 65535)
     return pixels.round().astype(np.uint16)
+
+
+def _low_bytes(path: Path) -> Image.Image:
+    """Pillow keeps the high bytes of 16-bit colour. Told the other byte order, it keeps the low."""
+
+    def swapped(arguments: Any) -> Any:
+        if isinstance(arguments, str):
+            return arguments[:-1] + ("L" if arguments.endswith("B") else "B")
+        return swapped(arguments[0]), *arguments[1:]
+
+    with path.open("rb") as stream, Image.open(stream) as file:
+        file.tile = [tile._replace(args=swapped(tile.args)) for tile in file.tile]
+        return ImageOps.exif_transpose(file)
 
 
 def is_flat(path: Path) -> bool:

@@ -19,7 +19,13 @@ from qlassify.data.mnist import SPLITS, load_part
 from qlassify.data.modalities import ANY, Modality
 from qlassify.data.notation import Notation
 from qlassify.data.readers.archives import read_parts
-from qlassify.data.readers.folders import class_folders, find_masks, image_files, match_files
+from qlassify.data.readers.folders import (
+    class_folders,
+    find_masks,
+    image_files,
+    match_files,
+    related_files,
+)
 from qlassify.data.readers.gather import gather
 from qlassify.data.readers.images import ImageFiles
 from qlassify.data.readers.sources import container_of, open_table
@@ -169,7 +175,8 @@ def _table(source: str, request: Request, like: Expected | None, notes: list[str
         X, repeated = like.modality.read(columns(chosen), like.columns, table.notation), []
     else:
         known, asked = sorted({*chosen, *ids}), set(chosen if request.features else ())
-        repeated = [known[j] for j in repeated_ids(columns(known)) if known[j] not in asked]
+        labels = None if request.numeric_target else columns([roles.target])
+        repeated = [known[j] for j in repeated_ids(columns(known), labels) if known[j] not in asked]
         cells = columns(j for j in chosen if j not in repeated)
         X = _choose(cells, bool(request.features), table.notation, notes)
     return roles.found(
@@ -227,14 +234,19 @@ def _name_groups(names: Sequence[str], pattern: str | None) -> pd.Series | None:
     if pattern is None or pattern == "none":
         return None
     files = pd.Series([name.rpartition("/")[2] for name in names], dtype=object, name="file")
-    return matching_parts(files, pattern.removeprefix("file:"))
+    try:
+        return matching_parts(files, pattern := pattern.removeprefix("file:"))
+    except InputError:  # it may be meant for the folders
+        return matching_parts(pd.Series(names, dtype=object, name="file"), pattern)
 
 
 def _folder(source: str, request: Request, like: Expected | None, notes: list[str]) -> Found:
     folder = Path(source)
     names = _image_names(folder, notes)
     about = class_folders(folder, names)
-    groups = _name_groups(names, like.groups if like else request.groups)
+    groups = _name_groups(names, pattern := like.groups if like else request.groups)
+    if pattern is None and not like:
+        groups = related_files(about, notes)
     is_test = held_out(about["split"]) if "split" in about else None
     return Found(
         ImageFiles.checked(folder / name for name in names), about["class"], groups, is_test

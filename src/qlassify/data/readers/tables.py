@@ -28,7 +28,7 @@ LONGEST_LINE = 2**26  # characters
 
 _CELLS_AT_ONCE = 500_000
 _CELL_BYTES = 80  # a short Python string, and the pointers to it
-_SAMPLE_BYTES, _SAMPLE_ROWS = 2**22, 200
+_SAMPLE_BYTES, _SAMPLE_ROWS, _HEADER_ROWS = 2**22, 200, 20
 # Code pages cannot be told apart from a few labels, so any but the Western one must be named.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zip", ".zst"}
@@ -118,11 +118,7 @@ class Table:
             sheets = pd.read_excel(book, names, **options)
         tables = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 1} or sheets
         sheet = max(tables.values(), key=lambda table: table.size)
-        # Anything much smaller is notes.
-        if (
-            len(rivals := [name for name, other in tables.items() if 4 * other.size > sheet.size])
-            > 1
-        ):
+        if len(rivals := [name for name, other in tables.items() if _rivals(other, sheet)]) > 1:
             raise InputError(
                 f"{self.path} has tables on the sheets {listing(rivals)}; choose one with --sheet."
             )
@@ -214,6 +210,18 @@ class Table:
                 "missing or extra separator, a stray quote, or a note that is not a row."
             )
         return (cells + [""] * len(names))[: len(names)]
+
+
+def _rivals(other: pd.DataFrame, largest: pd.DataFrame) -> bool:
+    """Whether a sheet is a table too. One that is much smaller is notes, unless it has that header."""
+
+    def names(sheet: pd.DataFrame) -> list[set[str]]:
+        top = sheet.iloc[:_HEADER_ROWS].to_numpy().tolist()
+        return [{header_key(cell) for cell in row if isinstance(cell, str)} - {""} for row in top]
+
+    header = max(names(largest), key=len, default=set())
+    shared = max((len(header & row) for row in names(other)), default=0)
+    return 4 * other.size > largest.size or shared > max(len(header) / 2, 1)
 
 
 def _sample(sized: Iterable[tuple[T, int]]) -> list[T]:
