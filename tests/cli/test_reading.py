@@ -203,3 +203,15 @@ def test_na_is_no_label_for_a_model_of_0_and_1_though_one_of_them_is_absent(cli)
     cli("train", "t.csv", "--target", "kind", *QUICK)
     Path("new.csv").write_text("a,kind\n18,1\n17,NA")
     assert json.loads(cli("evaluate", "m.qlf", "new.csv", "--json"))["rows"] == 1
+
+
+def test_predict_says_when_it_names_a_rare_class_that_is_not_the_likeliest(cli, capsys):
+    random = np.random.default_rng(0)
+    rare = np.arange(300) < 30
+    pd.DataFrame({"a": rare + random.normal(size=300), "rare": rare}).to_csv("t.csv", index=False)
+    cli("train", "t.csv", "--target", "rare", *QUICK)
+    with pytest.raises(SystemExit):
+        main(["predict", "m.qlf", "t.csv", "--out", "p.csv"])
+    found = pd.read_csv("p.csv")
+    leaning = (found["prediction"] & (found["p_True"] < 0.5)).sum()
+    assert f"{leaning} rows have a prediction that is not the most" in capsys.readouterr().err

@@ -160,7 +160,7 @@ def test_the_methods_say_what_was_run(result, folder):
         "2-fold cross-validation, repeated 2 times",
         "metric was balanced accuracy",
         "No settings were tuned",
-        "a circuit of 2 photons in 4 modes, 4 inputs, 36 weights and 10 outputs of probabilities",
+        "a circuit of 2 photons in 4 modes, 4 inputs, 36 weights and 10 outputs (probabilities)",
         "shots over 1000 and 10 for photonic, training at each value, and also only testing",
         "left out broken",
     ):

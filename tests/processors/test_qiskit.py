@@ -74,6 +74,17 @@ def test_a_noisy_sampler_matches_our_noise():
     assert_close(ql.run_on(layer, sampler, shots=20_000)(X), layer(X), atol=0.025, rtol=0)
 
 
+@pytest.mark.parametrize("measures", [False, True])
+def test_aer_by_name_takes_the_noise_of_the_layer(measures):
+    circuit = qubit.Circuit(3).encode(2).cnot(0, 1).pauli_rot("XZY", 0.7, on=[2, 0, 1])
+    if measures:
+        circuit.measure([0], then={1: qubit.Circuit(3).ry(2, 1.2)})
+    words = qubit.Expectation(["ZII", "IXI", "IIZ", "IZY"])
+    layer = qubit.Layer(circuit, words, noise=qubit.Noise(0.05, 0.1, 0.1, 0.05))
+    torch.manual_seed(0)
+    assert_close(ql.run_on(layer, "aer", shots=10_000)(X[:2]), layer(X[:2]), atol=0.035, rtol=0)
+
+
 def test_shift_gradients_and_models_run_on_aer(flowers):
     layer = ql.run_on(
         qubit.Layer(

@@ -54,9 +54,18 @@ def predict(
         say(f"Wrote {counts['rows']:,} predictions to {out}.")
     warn = logging.getLogger("qlassify").warning
     if blank := counts["blank"]:
-        warn(f"{blank:,} rows have no prediction; see the column `reason`.")
+        warn(f"{_rows_have(blank)} no prediction; see the column `reason`.")
     if doubtful := counts["doubtful"]:
-        warn(f"{doubtful:,} rows have {model.modality.doubtful_rows}; see the column `warning`.")
+        warn(f"{_rows_have(doubtful)} {model.modality.doubtful_rows}; see the column `warning`.")
+    if leaning := counts["leaning"]:
+        warn(
+            f"{_rows_have(leaning)} a prediction that is not the most probable class, since the "
+            "model weighs rare classes up; train with --metric accuracy to turn that off."
+        )
+
+
+def _rows_have(count: int) -> str:
+    return "1 row has" if count == 1 else f"{count:,} rows have"
 
 
 def _pieces(
@@ -65,7 +74,11 @@ def _pieces(
     """The output for each batch. It has the column `warning` once some row has needed it."""
     with progress_bar("Rows") as progress:
         for batch in batches:
-            answers, doubts = _answers(model, batch, with_reasons), _doubts(model, batch)
+            probabilities, doubts = model.predict_proba(batch.X), _doubts(model, batch)
+            answers = _answers(model, batch, probabilities, with_reasons)
+            counts["leaning"] += (
+                model.decision_.codes(probabilities) != probabilities.argmax(1)
+            ).sum()
             blank = answers["prediction"].isna().sum()
             counts.update(rows=len(answers), blank=blank, doubtful=(doubts != "").sum())
             if counts["doubtful"]:
@@ -75,11 +88,11 @@ def _pieces(
         progress(counts["rows"], counts["rows"])
 
 
-def _answers(model: Any, batch: "Batch", with_reasons: bool) -> "pd.DataFrame":
+def _answers(model: Any, batch: "Batch", probabilities: Any, with_reasons: bool) -> "pd.DataFrame":
     import pandas as pd
 
-    probabilities, index = model.predict_proba(batch.X), batch.shown.index
-    answers = pd.DataFrame(probabilities.round(8), index, [f"p_{c}" for c in model.classes_])
+    names = [f"p_{label}" for label in model.classes_]
+    answers = pd.DataFrame(probabilities.round(8), batch.shown.index, names)
     answers.insert(0, "prediction", model.decide(probabilities))
     if with_reasons:
         answers["reason"] = model.problems(batch.X).astype(object)

@@ -25,7 +25,7 @@ from qlassify.training.loop import Watch
 
 Record: TypeAlias = dict[str, Any]  # plain JSON
 
-_SHOWN_ROWS, _SHOWN_FEATURES = 500, 30
+_SHOWN_ROWS, _SHOWN_FEATURES, _SHOWN_MODULES = 500, 30, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +146,7 @@ def _about(layer: Any) -> str:
     photons = f"{sum(layer.input_state)} photons in " if hasattr(layer, "input_state") else ""
     return (
         f"{photons}{circuit.width} {'modes' if photons else 'qubits'}, {layer.n_inputs:,} inputs, "
-        f"{len(layer.weights):,} weights and {layer.n_outputs:,} outputs of {readout.lower()}"
+        f"{len(layer.weights):,} weights and {layer.n_outputs:,} outputs ({readout.lower()})"
     )
 
 
@@ -160,7 +160,7 @@ def _showcase(examples: Examples, steps: list[Any], split: Split) -> Record:
     features = np.nan_to_num(model.embed(X).real)
     if min(features.shape) > _SHOWN_FEATURES:
         features = PCA(_SHOWN_FEATURES, random_state=0).fit_transform(features)
-    scales = model.input_scales()
+    scales, is_short = model.input_scales(), len(list(model.network_.children())) <= _SHOWN_MODULES
     names: Any = getattr(model.encoder_, "get_feature_names_out", list)()
     return {
         "features": {
@@ -170,6 +170,9 @@ def _showcase(examples: Examples, steps: list[Any], split: Split) -> Record:
         },
         "circuits": [drawing(layer) for layer in quantum_layers(model.network_)],
         "layers": list(map(_about, quantum_layers(model.network_))),
+        "modules": [type(module).__name__ for module in model.network_.children()]
+        if is_short
+        else [],
         "scales": scales,
         "scale_names": [str(name) for name in names] if len(names) == len(scales) else None,
     }

@@ -152,6 +152,7 @@ def _follow(runs: list[Record]) -> Record:
     curves: Record = {}
     for name in dict.fromkeys(name for run in runs for name in run.get("history", {})):
         table = pd.DataFrame(each := [run["history"].get(name, []) for run in runs])
+        table = table.ffill(axis=1)  # or the mean would jump wherever a run ends
         curves[name] = {how: table.agg(how).tolist() for how in ("mean", "min", "max")}
         curves[name]["runs"] = each
     means = "seconds", "training_accuracy", "training_rows"
@@ -159,6 +160,7 @@ def _follow(runs: list[Record]) -> Record:
         "features",
         "circuits",
         "layers",
+        "modules",
         "scales",
         "scale_names",
         "replacements",

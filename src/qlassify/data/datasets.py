@@ -187,6 +187,8 @@ def _grouped(dataset: Dataset, found: Found, request: Request, like: Expected | 
         groups = dataset.modality.named_groups(dataset.rows, str(name))
         if groups is None and not like:
             raise InputError(f"--groups {name} needs a column of SMILES, or a column of that name.")
+    if request.groups and groups is not None and not like:
+        dataset.notes.append(together_note([request.groups], groups))
     return replace(dataset, groups=groups, grouped_by=name)
 
 

@@ -232,7 +232,7 @@ class Notation:
                     f"{cell!r} in {place} {_KINDS[kind].doubt.format(*found.values())}"
                     if found
                     else f"Expected a {kind} in {place}, but found {cell!r}; correct the cell or "
-                    "leave it empty."
+                    "leave it empty." + _if_all_have_units(cells)
                 )
         if (bare := _lacks_per_cent(cells, values)) is not None:
             raise InputError(
@@ -240,6 +240,14 @@ class Notation:
                 "though others in its column do; write it on all of them, or on none."
             )
         return values[codes]
+
+
+def _if_all_have_units(cells: list[object]) -> str:
+    """Advice for a column in which no single cell is at fault."""
+    with_unit = sum(
+        bool(_MEASUREMENT.fullmatch(str(c)) and not _readings(c, "number")) for c in cells
+    )
+    return " Many have a unit: move it to the header." * (with_unit > _MOST_LEVELS)
 
 
 def _lacks_per_cent(cells: list[object], values: np.ndarray) -> int | None:

@@ -18,7 +18,8 @@ def simulate(model: T, *, noise: Noise | None = None, shots: int | None = None) 
     """A copy of a layer, a module, a model or a pipeline, simulated under this noise and these shots.
 
     It keeps the weights, and the columns that they were trained on: events with other patterns are
-    discarded, as on hardware. A model that was on a processor is back in simulation.
+    discarded, as on hardware. A model that was on a processor is back in simulation. An
+    estimator draws its shots from its own seed, so the same rows get the same answers each time.
 
     Args:
         noise: A `photonic.Noise` or `qubit.Noise` in place of the layers' own, or a dict of

@@ -2,9 +2,10 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import timedelta
 
 from qlassify.processors.faults import DeviceError
+
+_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Cost:
 
     def __str__(self) -> str:
         jobs = f"{self.jobs:,} job{'s' * (self.jobs != 1)}"
-        time = timedelta(seconds=round(min(self.seconds, 1e13)))
+        unit, length = next((p for p in _UNITS.items() if self.seconds >= 2 * p[1]), ("seconds", 1))
+        time = f"{self.seconds / length:,.0f} {unit}"
         return (
             f"{jobs} of up to {self.shots:,} shots in all, about {time} of quantum processor time"
         )

@@ -1,4 +1,4 @@
-"""Run a qubit layer on any Qiskit `SamplerV2`. The noise is then the sampler's, not the layer's."""
+"""Run a qubit layer on any Qiskit `SamplerV2`. Only "aer" takes the layer's noise."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,7 @@ from qlassify.processors.faults import DeviceError
 from qlassify.processors.hardware import DeviceBackend
 from qlassify.processors.service import Order, Piece, Service, Status
 from qlassify.qubit.exchange import as_qiskit
+from qlassify.qubit.noise import Noise
 from qlassify.sim.backend import Measurement
 from qlassify.sim.parts import Encoding, measured_lines
 
@@ -23,13 +24,13 @@ _ENDINGS: dict[str, Any] = {"ERROR": "failed", "CANCELLED": "cancelled"}
 
 
 class QiskitService(Service):
-    """A sampler, or "aer" for one that draws its seeds from PyTorch's generator."""
+    """A sampler, or "aer" for our own, which draws its seeds from PyTorch's generator."""
 
     job_shots = 10_000_000  # IBM's limit on circuits times shots
 
     def __init__(self, sampler: Any, pass_manager: Any) -> None:
-        self._seeds_itself = isinstance(sampler, str)
-        self._sampler = _aer() if self._seeds_itself else sampler
+        self.is_own = isinstance(sampler, str)
+        self._sampler = _aer() if self.is_own else sampler
         backend = getattr(self._sampler, "backend", None) or getattr(
             self._sampler, "_backend", None
         )
@@ -64,8 +65,9 @@ class QiskitService(Service):
         return [preset(backend=self._backend, seed_transpiler=seed) for seed in seeds]
 
     def send(self, payload: Any, label: str) -> str:
-        circuits, shots = payload
-        sampler = _aer(seed=int(torch.randint(2**31, ()))) if self._seeds_itself else self._sampler
+        (circuits, shots, flip), sampler = payload, self._sampler
+        if self.is_own:
+            sampler = _aer(seed=int(torch.randint(2**31, ())), options=_misreading(flip))
         job = sampler.run(circuits, shots=shots)
         self._jobs[name := job.job_id() if hasattr(job, "job_id") else str(id(job))] = job
         return name
@@ -120,6 +122,10 @@ class QiskitBackend(DeviceBackend):
     def _service(self) -> Any:
         return self.courier.service
 
+    @property
+    def _noise(self) -> Noise:
+        return self.simulator.noise if self._service.is_own else Noise()
+
     @cached_property
     def _transpiled(self) -> list[Any]:
         return list(map(self._service.transpiled, self._circuits))
@@ -129,9 +135,10 @@ class QiskitBackend(DeviceBackend):
         """One for each measurement setting, with a parameter for each free angle."""
         qiskit = require("qiskit", "qiskit")
         parts = self._parts(qiskit.circuit.ParameterVector("a", len(self._names)))
-        circuits = []
+        circuits, wires = [], self.simulator.wires
         for setting in self.simulator.scheme.settings:
-            circuit = as_qiskit([*parts, *setting.rotations()], self.simulator.wires)
+            circuit = as_qiskit(parts, wires, _channel(self._noise))
+            circuit.compose(as_qiskit(setting.rotations(), wires), inplace=True)
             read = [wire for wire, letter in enumerate(setting.basis) if letter != "I"] or [0]
             circuit.add_register(bits := qiskit.ClassicalRegister(len(read), "bits"))
             circuit.measure(read[::-1], bits)  # so that the first wire is the highest bit
@@ -153,12 +160,13 @@ class QiskitBackend(DeviceBackend):
     def _order(self, angles: np.ndarray, states: np.ndarray | None, shots: int) -> Order:
         settings = len(self._circuits)
 
-        def payload(pieces: list[Piece]) -> tuple[list[Any], int]:
+        def payload(pieces: list[Piece]) -> tuple[list[Any], int, float]:
             rows = (
                 self._for_row(angles[row], None if states is None else states[row])
                 for row, _ in pieces
             )
-            return [circuit for circuits in rows for circuit in circuits], pieces[0].events
+            circuits = [circuit for row in rows for circuit in row]
+            return circuits, pieces[0].events, self._noise.readout_error
 
         def answers(pieces: list[Piece], results: list[Any]) -> list[Any]:
             if len(results) != settings * len(pieces):
@@ -196,6 +204,23 @@ def _counts(bits: Any) -> np.ndarray:
     """How often each bit string came up."""
     drawn = bits.array.astype(np.int64) @ 256 ** np.arange(bits.array.shape[-1])[::-1]
     return np.bincount(drawn.ravel(), minlength=2**bits.num_bits)
+
+
+def _channel(noise: Noise) -> Any:
+    """The noise that follows a gate, as an instruction for Aer, if there is any."""
+    if not noise.acts_on_gates:
+        return None
+    channels = require("qiskit.quantum_info", "qiskit")
+    return channels.Kraus(channels.PTM(noise.channel())).to_instruction()
+
+
+def _misreading(flip: float) -> dict[str, Any]:
+    """The options with which Aer flips each measured bit by this chance."""
+    if not flip:
+        return {}
+    model = require("qiskit_aer.noise", "qiskit").NoiseModel()
+    model.add_all_qubit_readout_error([[1 - flip, flip], [flip, 1 - flip]])
+    return {"backend_options": {"noise_model": model}}
 
 
 def _aer(**options: Any) -> Any:

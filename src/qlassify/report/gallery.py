@@ -78,8 +78,8 @@ def pictures(result: Comparison) -> Iterator[Picture]:
         yield Picture(
             f"{curve}-by-epoch",
             f"{curve.title()} by epoch",
-            "The mean and the envelope over the runs that trained for so long. Nothing is chosen by "
-            "the held-out curves.",
+            "The mean and the envelope over runs; one that has ended keeps its last value. Nothing "
+            "is chosen by the held-out curves.",
             partial(plots.curves, result, curve, shown),
         )
     drawn: list[Any] = []

@@ -122,6 +122,8 @@ def _models(result: Comparison, cite: Callable[[str], str]) -> Iterator[str]:
         facts = [" ".join(about.split())]
         if model["role"] == "quantum":
             facts += [f"a circuit of {layer}" for layer in dict.fromkeys(model.get("layers", ()))]
+            if settings["model"] == "network" and model.get("modules"):
+                facts.append(f"the modules {_listed(model['modules'])}")
         if "backbone" in settings:
             facts.append(f"on the features of {settings['backbone']}")
         if "ansatz" in settings and model["role"] == "quantum":
@@ -162,11 +164,15 @@ def _training(result: Comparison) -> Iterator[str]:
         yield "No settings were tuned automatically."
         return
     who = f"every model but {_listed(fixed)}" if fixed else "every model"
-    most = max(_tries(models[label], result.setup["tune"] or MOST_TRIES) for label in tuned)
+    tries = {k: _tries(models[k], result.setup["tune"] or MOST_TRIES) for k in tuned}
+    own = _listed(
+        f"{count} for {k}" for k, count in tries.items() if models[k]["parent"] not in tries
+    )
+    each = f" ({own}{'; a control as many as its model' * any(models[k]['parent'] for k in tuned)})"
     yield (
         f"The main settings of {who if len(fixed) < len(tuned) else _listed(tuned)} were chosen "
-        f"from at most {most} candidates, by {METRICS[result.setup['metric']]} on held-out parts "
-        "of those rows."
+        f"from at most {max(tries.values())} candidates{each * (len(set(tries.values())) > 1)}, by "
+        f"{METRICS[result.setup['metric']]} on held-out parts of those rows."
     )
 
 
@@ -194,7 +200,8 @@ def _is_pooled(result: Comparison) -> bool:
 def _scoring(result: Comparison) -> Iterator[str]:
     metric = result.setup["metric"]
     pooled = (
-        f"{'pooled' if _is_pooled(result) else 'averaged'} over folds and averaged over repeats"
+        f"{'pooled' if _is_pooled(result) else 'averaged'} over folds"
+        + " and averaged over repeats" * (result.setup["repeats"] > 1)
         if result.setup["folds"]
         else "averaged over seeds"
     )

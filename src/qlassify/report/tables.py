@@ -11,6 +11,7 @@ import pandas as pd
 
 from qlassify.comparison.results import QUESTIONS, Comparison
 from qlassify.comparison.runs import Record
+from qlassify.comparison.statistics import LEVEL
 from qlassify.data.output import as_csv
 from qlassify.estimators.metrics import METRICS, class_scores
 
@@ -86,7 +87,8 @@ def score_rows(result: Comparison, published: Mapping[str, str]) -> list[list[st
 
 def verdict_rows(result: Comparison) -> list[list[str]]:
     """A header, then each model's lead over each of its rivals, in points."""
-    return [["model", "rival", "verdict", "lead", "interval", "detectable"]] + [
+    lead = f"lead in {METRICS[result.setup['metric']]} (points)"
+    return [["model", "rival", "verdict", lead, f"{LEVEL:.0%} interval", "detectable"]] + [
         [
             label,
             answer["rival"],

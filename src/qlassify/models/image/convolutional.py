@@ -55,6 +55,12 @@ class QuantumConvSettings(ConvSettings, QuantumSettings):
     shots: int = setting("Samples a window; 0 gives exact values", 0, high=10**12, paper=1500)
 
 
+class TwoCircuitSettings(QuantumConvSettings):
+    """The study's step sizes run from 0.05 to 0.1. At the lower, two circuits do not converge."""
+
+    learning_rate: float = setting("The first step size", 0.006, paper=0.1)
+
+
 def network(
     residual: bool, circuits: int, shape: Shape, classes: int, s: ConvSettings
 ) -> nn.Module:
@@ -142,7 +148,8 @@ def _stacked(s: ConvSettings, side: int, padding: int) -> QuantumConv2d:
 
 
 def _entry(name: str, residual: bool, circuits: int, about: str) -> Model[Any]:
-    settings, controls = (QuantumConvSettings, EVERY_CONTROL) if circuits else (ConvSettings, ())
+    settings = (ConvSettings, QuantumConvSettings, TwoCircuitSettings)[circuits]
+    controls = EVERY_CONTROL if circuits else ()
     return image_model(
         name, about, settings, partial(network, residual, circuits), controls=controls
     )

@@ -26,8 +26,12 @@ def to_qasm(layer: Layer, row: Tensor | None = None) -> str:
     return str(qasm3.dumps(to_qiskit(layer, row), disable_constants=True))
 
 
-def as_qiskit(parts: Iterable[Part], wires: int) -> Any:
-    """Gates whose angles are numbers or Qiskit's parameters, as a `QuantumCircuit`."""
+def as_qiskit(parts: Iterable[Part], wires: int, channel: Any = None) -> Any:
+    """Gates whose angles are numbers or Qiskit's parameters, as a `QuantumCircuit`.
+
+    Args:
+        channel: An instruction that follows each gate, on each wire that it touched.
+    """
     qiskit, parts = require("qiskit", "qiskit"), list(flatten(parts))
     circuit = qiskit.QuantumCircuit(wires)
     if any(isinstance(part, Measure) for part in parts):
@@ -35,7 +39,7 @@ def as_qiskit(parts: Iterable[Part], wires: int) -> Any:
     library = require("qiskit.circuit.library", "qiskit")
     standard = library.get_standard_gate_name_mapping()
 
-    def add(part: Part) -> None:
+    def add(part: Part, after: Any = channel) -> None:
         if isinstance(part, Measure):
             circuit.measure(part.on, part.on)
             for outcome, branch in part.branches:
@@ -56,7 +60,9 @@ def as_qiskit(parts: Iterable[Part], wires: int) -> Any:
             circuit.global_phase -= part.angles[0] / 2
         else:
             for step in spelled_out(part):
-                add(step)
+                add(step, None)
+        for wire in () if after is None or isinstance(part, Measure | Encoding) else part.on:
+            circuit.append(after, [wire])
 
     for part in parts:
         add(part)

@@ -60,7 +60,7 @@ def curves(
         axes.set(title=short(label, 32), xlabel="epoch", ylabel=metric)
         if not named.issuperset(names := axes.get_legend_handles_labels()[1]):
             named.update(names)
-            axes.legend(fontsize=6, labelspacing=0.2)
+            axes.legend(fontsize=6, labelspacing=0.2, frameon=True, edgecolor="none")
         if axes is not all_axes[0]:
             axes.sharey(all_axes[0])
             axes.autoscale()
@@ -140,7 +140,7 @@ def class_scores(result: Comparison, labels: Sequence[str] | None = None) -> Fig
             )
         _name_rows(axes, classes, "class")
         axes.set(title=short(label, 32), ylim=(len(classes) - 0.5, -0.5))
-        axes.grid()
+        axes.grid(axis="x")
         if axes is not all_axes[0]:
             axes.sharex(all_axes[0])
             axes.autoscale(axis="x")

@@ -111,8 +111,9 @@ def sweep(result: Comparison) -> Figure:
                     fmt="o--" if way == "tested" else "o-",
                     mfc="white" if way == "tested" else None,
                     color=nth_colour(owners.index(label)),
-                    elinewidth=0.6,
-                    capsize=2,
+                    elinewidth=2.5 if way == "tested" else 0.6,
+                    ecolor=(nth_colour(owners.index(label)), 0.25 if way == "tested" else 1),
+                    capsize=0 if way == "tested" else 2,
                     label=f" {short(label)}, {way_of(way)}",
                 )
             )
@@ -120,6 +121,9 @@ def sweep(result: Comparison) -> Figure:
         axes.legend(handles=lines, loc="lower left", bbox_to_anchor=(0, 1), handlelength=3)
         axes.set(xlabel=setting, ylabel=METRICS[metric])
         axes.grid(axis="y")
+        if axes is not all_axes[0]:
+            axes.sharey(all_axes[0])
+            axes.autoscale(axis="y")
     return figure
 
 

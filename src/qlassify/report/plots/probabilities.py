@@ -93,7 +93,7 @@ def _beside_rivals(
             result, labels or list(chosen(result, None, "questions")), needs
         ).items()
     } or {label: {label: None} for label in chosen(result, labels, needs)}
-    figure, all_axes = panels(len(families), 2.7, across=2)
+    figure, all_axes = panels(len(families), 3.2, across=2)
     for axes, family in zip(all_axes, families.values(), strict=True):
         axes.plot([0, 1], [0, 1], color="black", ls=":", lw=0.6)
         lines = []
@@ -106,15 +106,8 @@ def _beside_rivals(
                 )
                 if band and i == 0:
                     axes.fill_between(x, band[0], band[1], color=nth_colour(0), alpha=0.12, lw=0)
-        axes.legend(
-            handles=lines,
-            title=score,
-            alignment="left",
-            loc="best",
-            frameon=True,
-            edgecolor="none",
-            framealpha=0.6,
-        )
+        above: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
+        axes.legend(handles=lines, title=score, alignment="left", labelspacing=0.25, **above)
         axes.set(xlabel=axis_names[0], ylabel=axis_names[1], xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     return figure
 

@@ -32,6 +32,7 @@ _STYLE = {
     "text.parse_math": False,
     "text.hinting": "none",  # so that the layout allows for the widths that vector text has
     "figure.constrained_layout.w_pad": 0.06,
+    "figure.constrained_layout.hspace": 0.07,
     "font.size": 7.5,
     "axes.titlesize": 8,
     "axes.titley": 1.0,
