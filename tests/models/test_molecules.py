@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import samples
+import torch
 from rdkit import Chem
 from sklearn.pipeline import make_pipeline
 
@@ -12,6 +13,8 @@ import qlassify as ql
 from qlassify.models.molecule import extractors
 from qlassify.models.molecule.extractors import LSTMClassifier
 from qlassify.report.html import Section
+from qlassify.training import checkpoint
+from qlassify.training.muon import WithMuon
 
 CUT = {"bins": [0.4, 1.6, 4.0], "labels": ["NIR", "VIS"]}
 OPTIONS = "--target", "gap", "--bins", "0.4,1.6,4.0", "--labels", "NIR,VIS"
@@ -213,3 +216,35 @@ def test_an_lstm_that_stalls_on_one_class_starts_afresh(monkeypatch):
     data = samples.oligomers()
     extractor = ql.LSTMExtractor(epochs=12, random_state=0).fit(data["smile"], data["gap"] > 1.6)
     assert extractor.network_ is made[-1] is not made[0]
+
+
+def test_muon_takes_the_steps_of_pytorch_s_own():
+    torch.manual_seed(0)
+    start, bias = torch.randn(6, 20), torch.nn.Parameter(torch.zeros(6))
+    ours, theirs = (torch.nn.Parameter(start.clone()) for _ in range(2))
+    optimizers = (
+        WithMuon([ours], [{"params": [ours]}, {"params": [bias]}], 0.01, weight_decay=0.2),
+        torch.optim.Muon([theirs], 0.05, weight_decay=0.2),
+    )
+    for _ in range(4):
+        ours.grad, bias.grad = torch.randn(6, 20), torch.ones(6)
+        theirs.grad = ours.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=0)  # theirs is in bfloat16
+    assert bias.tolist() == pytest.approx([-0.04] * 6, abs=1e-3)
+
+
+def test_a_killed_graph_extractor_resumes_to_the_same_features(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_INTERVAL", 0)
+    smiles, epochs = ["C" * n + end for n in range(1, 7) for end in "ON"], []
+
+    def fit(**watch):
+        extractor = ql.GraphExtractor(epochs=4, random_state=0)
+        return extractor.fit(smiles, [0, 1] * 6, ql.Watch(**watch)).transform(smiles)
+
+    with pytest.raises(ZeroDivisionError):
+        fit(checkpoint=tmp_path / "run", progress=lambda done, _: 1 / (2 - done))
+    resumed = fit(checkpoint=tmp_path / "run", progress=lambda done, _: epochs.append(done))
+    assert epochs == [3, 4]
+    assert (resumed == fit()).all()

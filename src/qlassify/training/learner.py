@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from qlassify.training.alternate import Alternator
 from qlassify.training.inference import run_in_batches
+from qlassify.training.muon import WithMuon
 from qlassify.training.objectives import Batch
 from qlassify.training.recipe import Recipe
 
@@ -113,5 +114,7 @@ def _optimizer(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     fused = not any(parameter.is_complex() for parameter in network.parameters())
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, recipe.learning_rate, fused=fused)
+    if recipe.muon:
+        return WithMuon(recipe.muon, groups, recipe.learning_rate, recipe.betas, fused=fused)
     kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
     return kind(groups, recipe.learning_rate, recipe.betas, fused=fused)

@@ -1,7 +1,7 @@
 """The choices that make up a training run."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -22,6 +22,7 @@ class Recipe:
     learning_rate: float
     weight_decay: float = 0.0
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    muon: Sequence[nn.Parameter] = ()  # matrices of one shape that take Muon's steps, with "adamw"
     betas: tuple[float, float] = (0.9, 0.999)
     final_rate: float = 0.0  # the rate falls to this share of itself along a cosine
     objective: Objective = prediction_error

@@ -119,7 +119,7 @@ class GraphExtractor(_Extractor, name="graph-extractor"):
             targets = torch.as_tensor(
                 np.column_stack([(values - values.mean()) / values.std(), sides])
             ).float()
-        self.network_ = GraphNetwork(targets.shape[1]).to(self.device)
+        self.network_ = graph_network = GraphNetwork(targets.shape[1], gates=4).to(self.device)
 
         def objective(network: nn.Module, batch: Batch) -> Step:
             estimates = self._run(network, smiles[batch.x.numpy()])
@@ -129,7 +129,7 @@ class GraphExtractor(_Extractor, name="graph-extractor"):
             return batch.mean(errors.mean(1)), estimates
 
         epochs = self.epochs or min(max(8, 300_000 // len(smiles)), 100)
-        recipe = Recipe(epochs, 48, 0.004, 0.02, objective=objective)
+        recipe = Recipe(epochs, 48, 0.004, 0.25, muon=graph_network.mixers(), objective=objective)
         train(self.network_, torch.arange(len(smiles)), targets, recipe, watch, weights)
 
     def _run(self, network: Any, smiles: np.ndarray) -> Tensor:

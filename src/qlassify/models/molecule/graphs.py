@@ -75,11 +75,15 @@ def join(smiles: Sequence[str]) -> Graphs:
 
 
 class GraphNetwork(nn.Module):
-    """Atoms pass messages along bonds; the molecule is then their mean and their soft maximum."""
+    """Atoms pass messages along bonds; the molecule is then their mean and their soft maximum.
 
-    def __init__(self, outputs: int, width: int = 48, steps: int = 6) -> None:
+    With `gates`, so many shares of the features each have a learned weight on every atom in the
+    mean, so that a long side chain need not dilute the part that matters.
+    """
+
+    def __init__(self, outputs: int, width: int = 48, steps: int = 6, gates: int = 0) -> None:
         super().__init__()
-        self.outputs, self.width, self.steps = outputs, width, steps
+        self.outputs, self.width, self.steps, self.gates = outputs, width, steps, gates
         self.embed = nn.EmbeddingBag(sum(_RANGES.values()), width)
         nn.init.zeros_(self.embed.weight[: _RANGES["element"]])  # so an unseen one adds no noise
         self.updates = nn.ModuleList(
@@ -92,6 +96,7 @@ class GraphNetwork(nn.Module):
         )
         self.peaks = nn.Linear(width, width)
         self.head = nn.Sequential(nn.Linear(2 * width, 128), nn.SiLU(), nn.Linear(128, outputs))
+        self.gate = nn.Linear(width, gates) if gates else None
 
     def forward(self, graphs: Graphs) -> Tensor:
         atoms, senders, receivers, owners, sizes = (
@@ -103,8 +108,19 @@ class GraphNetwork(nn.Module):
                 0, receivers, h.index_select(0, senders)
             )
             h = h + update(torch.cat([h, inbox.view(len(h), -1)], dim=1))
-        both = torch.cat([h, self.peaks(h).clamp(max=20).exp()], dim=1)
-        total, peaks = (
-            both.new_zeros(len(sizes), both.shape[1]).index_add_(0, owners, both).chunk(2, dim=1)
-        )
-        return self.head(torch.cat([total / sizes[:, None], (peaks + 1e-6).log()], dim=1))
+
+        def summed(values: Tensor) -> Tensor:
+            return values.new_zeros(len(sizes), *values.shape[1:]).index_add_(0, owners, values)
+
+        if self.gate is None:
+            mean = summed(h) / sizes[:, None]
+        else:
+            weights = self.gate(h).sigmoid()[:, :, None]
+            shares = summed(weights * h.view(len(h), self.gates, -1))
+            mean = (shares / (summed(weights) + 1e-3)).flatten(1)
+        peaks = summed(self.peaks(h).clamp(max=20).exp())
+        return self.head(torch.cat([mean, (peaks + 1e-6).log()], dim=1))
+
+    def mixers(self) -> list[nn.Parameter]:
+        """The matrix of each step."""
+        return [weight for weight in self.updates.parameters() if weight.ndim == 2]

@@ -32,7 +32,7 @@ class Direct(Learner):
         numbers = (t for t in (*network.parameters(), *network.buffers()) if t.dtype != torch.int64)
         return (
             (recipe.optimizer == "adamw" or (recipe.optimizer, recipe.weight_decay) == ("adam", 0))
-            and not (recipe.augment or recipe.alternation)
+            and not (recipe.augment or recipe.alternation or recipe.muon)
             and (x.is_cpu and x.ndim == 2 and x.dtype in (torch.float32, torch.float64))
             and all(tensor.dtype == x.dtype for tensor in numbers)
             and not any(map(has_gradient_hooks, network.parameters()))
