@@ -308,7 +308,15 @@ def test_a_remark_among_whole_measurements_is_no_code(column, slip):
 
 @pytest.mark.parametrize(
     ("values", "count"),
-    [("Yes yes No no NO", 2), ("M m F f", 2), ("Y n y N", 2), ("T t", 2), ("M m F f G g", 6)],
+    [
+        ("Yes yes No no NO", 2),
+        ("M m F f", 2),
+        ("Y n y N", 2),
+        ("T t", 2),
+        ("M m F f G g", 6),
+        ("M m F f U", 3),
+        ("Y y Yes yes No no", 3),
+    ],
 )
 def test_short_answers_are_one_value_in_any_case_but_letters_are_not(column, read, values, count):
     assert column(values.split() * 9).X["a"].nunique() == count
@@ -325,7 +333,8 @@ def test_an_answer_is_known_however_it_is_written_later(trained):
 
 
 @pytest.mark.parametrize(
-    ("labels", "kept"), [("ill #N/A well ? NaN", 2), ("ill NA well", 3), ("a ? !", 3)]
+    ("labels", "kept"),
+    [("ill #N/A well ? NaN", 2), ("ill NA well", 3), ("a ? !", 3), ("Y ? N", 2), ("Nan Loei", 2)],
 )
 def test_marks_that_only_mean_no_value_are_no_class(read, labels, kept):
     assert len(read("a,kind\n" + "".join(f"1.5,{label}\n" for label in labels.split()))) == kept
@@ -375,6 +384,26 @@ def test_a_measurement_with_the_name_of_an_id_stays_a_feature(read, name, low, h
     values = np.random.default_rng(0).integers(low, high, 200)
     found = read(pd.DataFrame({name: values, "kind": values % 2}).to_csv(index=False))
     assert (found.X.columns.tolist(), found.groups) == ([name], None)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_feature"),
+    [
+        ("Serial Number", [*range(1001, 1200), 1100], False),
+        ("pt", [*range(1, 81, 2), *range(30)] * 2 + [*range(60)], False),
+        ("child_num", np.random.default_rng(0).integers(4, size=200), True),
+        ("subject_name", np.resize(["Maths", "Art", "Law"], 200), True),
+    ],
+)
+def test_a_name_and_its_values_together_tell_an_id(read, name, cells, is_feature):
+    table = pd.DataFrame({name: cells, "a": np.linspace(0, 1, 200), "kind": np.arange(200) // 100})
+    assert (name in read(table.to_csv(index=False)).X) == is_feature
+
+
+def test_a_rare_class_does_not_make_numbered_categories_look_like_subjects():
+    random = np.random.default_rng(0)
+    shops = pd.DataFrame({"merchant": [f"M{k}" for k in random.integers(200, size=5000)]})
+    assert repeated_ids(shops, random.random(5000) < 0.003) == []
 
 
 def test_an_index_that_pandas_saved_is_no_feature_in_python(visits):

@@ -127,8 +127,14 @@ def test_sixteen_bit_colour_keeps_every_bit(tmp_path):
 
 @pytest.mark.parametrize("factor", [16, 1 / 16, 1 / 255])
 def test_images_on_another_scale_are_refused(factor):
-    pixels = 255 * np.random.default_rng(0).random((6, 8, 8))
+    pixels = 255 * np.random.default_rng(0).random((12, 8, 8))
     encoder = ImageEncoder().fit(pixels)
     with pytest.raises(ql.InputError, match="scale them as the training images were"):
         encoder.transform(factor * pixels)
-    assert len(encoder.transform(np.stack([pixels[0], pixels[1] / 100]))) == 2
+    odd = np.stack([pixels[0], pixels[1] / 100])  # one dark image is only doubted
+    assert (len(encoder.transform(odd[1:])), encoder.outside(odd).tolist()) == (1, [False, True])
+
+
+def test_a_class_with_one_sub_folder_is_split_by_file(write):
+    names = [f"sick/kind{k}/{i}.png" for k in range(5) for i in range(2)]
+    assert ql.load_dataset(write("well/images/0.png", "well/images/1.png", *names)).groups is None

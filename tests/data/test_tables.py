@@ -272,6 +272,13 @@ def test_a_sheet_can_be_chosen(frame, tmp_path, pilot):
             load_dataset(path, target="kind", sheet=sheet)
 
 
+def test_a_summary_of_the_table_is_no_second_table(frame, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx", engine="openpyxl") as book:
+        frame.describe()[:2].to_excel(book, sheet_name="Summary")
+        frame.to_excel(book, sheet_name="Data", index=False)
+    assert_same(load_dataset(path, target="kind"), frame)
+
+
 def test_a_workbook_s_own_numbers_have_no_thousands_marks(tmp_path):
     table = pd.DataFrame({"a": [9.125, 1.375], "b": ["1,5", "2,25"], "kind": ["x", "y"]})
     table.to_excel(tmp_path / "t.xlsx", index=False)

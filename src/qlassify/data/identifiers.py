@@ -27,13 +27,18 @@ _ID = re.compile(
 _CATEGORY = re.compile(
     r"(.* )?(site|colou?r|class|category|type|kind|label|species|group|treatment|condition|region"
     r"|country|state|city|batch|plate|well|zip|postcode|code|diagnosis|icd|model|grade|stage|source"
-    r"|cent(er|re)|strain|variety|gene|drug|location|station|status)( id| \d+)?"
+    r"|cent(er|re)|strain|variety|gene|drug|location|station|status|\w+type|error|fault"
+    r"|product)( id| \d+)?"
 )
 _ROW_ID = re.compile(
     r"(.* )?(id|idx|index|key|no|nr|num|number|row|uid|uuid|sample|subject|patient)"
 )
-_MAY_MEASURE = {"pt", "pat", "child", "person", "household", "family"}  # a time, or a head count
-_MAY_BE_QUANTITY = re.compile(r".+ (index|number)|no")  # Reynolds number, or nitric oxide
+_SURE_SUBJECT = re.compile(rf"(?!child|person)({_SUBJECTS}) ?(id|no|nr)")
+_MAY_MEASURE = re.compile(r"pt|pat|(child|person|household|family)( num| number)?")  # head counts
+_QUANTITY = re.compile(
+    r"(reynolds|mach|atomic|mass|copy|wave|acid|iodine|octane|cetane|cell|chromosome) number"
+    r"|(.* )?(quality|mass|refractive|glyca?emic|uv|heat|price|area|fire|severity|viscosity) index"
+)
 _UNNAMED = re.compile(r"|Unnamed: \d+|level_0|#")
 
 NO_GROUP = "(alone) "  # starts the name of a blank's own group
@@ -57,6 +62,7 @@ def named_as_id(name: object) -> bool:
 
 def repeated_ids(frame: pd.DataFrame, labels: Any = None) -> list[int]:
     """The positions of the columns that name a subject or a sample which has several rows."""
+    labels = _labels_of(frame, labels)
     return [
         j
         for j, (name, dtype) in enumerate(frame.dtypes.items())
@@ -76,8 +82,9 @@ def saved_indexes(frame: pd.DataFrame) -> list[int]:
 
 def _is_repeated_id(frame: pd.DataFrame, position: int, labels: Any) -> bool:
     column = frame.iloc[:, position]
-    is_explicit = bool((found := _SUBJECT.fullmatch(name := words(column.name))) and found[2])
-    if len(column.unique()) < (fewest := _FEWEST_SUBJECTS if is_explicit else FEWEST_GROUPS):
+    name = words(column.name)
+    fewest = _FEWEST_SUBJECTS if _SURE_SUBJECT.fullmatch(name) else FEWEST_GROUPS
+    if len(column.unique()) < fewest:
         return False
     cells = pd.Series(as_categories(column), dtype=object)
     values = pd.Series(cells[cells != ""].unique(), dtype=object)
@@ -88,8 +95,8 @@ def _is_repeated_id(frame: pd.DataFrame, position: int, labels: Any) -> bool:
     shapes = values.str.replace(r"\d+", "0", regex=True).value_counts()
     coded = "0" in shapes.index[0] and shapes.iloc[0] >= 0.9 * len(values)  # P01, P02, ...
     if named_as_id(column.name):
-        if name in _MAY_MEASURE and values.str.fullmatch(r"-?\d+").all():
-            return len(values) >= 2 * _MANY or _are_planned(cells)
+        if _MAY_MEASURE.fullmatch(name) and values.str.fullmatch(r"-?\d+").all():
+            return _run_as_ids(cells[cells != ""].astype(float))
         # A `subject` may be maths or history, and a `sample` blood or urine.
         plain = name in ("subject", "sample", "specimen", "case", "animal", "family")
         return not plain or len(values) >= _MANY or values.str.contains(r"\d").mean() > 0.5
@@ -105,17 +112,29 @@ def _is_repeated_id(frame: pd.DataFrame, position: int, labels: Any) -> bool:
     return _rows_are_alike(frame, cells)
 
 
-def _are_planned(ids: pd.Series) -> bool:
-    """Whether the rows of each value follow each other, or are about as many, as visits are."""
-    counts = ids.value_counts()
-    return bool((ids != ids.shift()).sum() <= 2 * len(counts) or counts.max() - counts.min() <= 1)
+def _labels_of(frame: pd.DataFrame, labels: Any) -> np.ndarray | None:
+    """One for each row, or None. Labels that do not fit are refused elsewhere."""
+    return None if labels is None or np.size(labels) != len(frame) else np.ravel(labels)
 
 
-def _hold_one_class(ids: pd.Series, labels: Any) -> bool:
-    """Whether nearly every value has rows of one class alone, which a model could learn by heart."""
-    if labels is None or len(labels := np.ravel(labels)) != len(ids):
+def _run_as_ids(numbers: pd.Series) -> bool:
+    """Whether they are very many, follow each other, or have about as many rows each, as visits do."""
+    counts = numbers.value_counts()
+    in_runs = (numbers != numbers.shift()).sum() <= 2 * len(counts)
+    counts_up = numbers.min() <= 1 and len(counts) >= 15 and counts.max() <= 4 * counts.median()
+    return bool(len(counts) >= 2 * _MANY or in_runs or counts_up or np.ptp(counts) <= 1)
+
+
+def _hold_one_class(ids: pd.Series, labels: np.ndarray | None) -> bool:
+    """Whether nearly every value has rows of one class alone, which a model could learn by heart.
+
+    Values with nothing but the commonest class do not count: by chance, most may be so.
+    """
+    if labels is None:
         return False
-    return bool((pd.Series(labels).groupby(ids).nunique() <= 1).mean() >= 0.9)
+    codes = pd.Series(pd.factorize(labels)[0])
+    telling = ids[codes != codes.mode()[0]].unique()
+    return bool((codes.groupby(ids).nunique()[telling] == 1).mean() >= 0.9)
 
 
 def _rows_are_alike(frame: pd.DataFrame, ids: pd.Series) -> bool:
@@ -147,7 +166,7 @@ def link_ids(frame: pd.DataFrame, labels: Any = None) -> tuple[np.ndarray | None
     every patient shares, would leave one. An ID that is just another name for the class is none.
     """
     found = {j: as_groups(frame.iloc[:, j]) for j in range(frame.shape[1])}
-    if labels is not None and len(labels := np.ravel(labels)) == len(frame):
+    if (labels := _labels_of(frame, labels)) is not None:
         classes = len(set(labels))
         pairs = {j: len(set(zip(groups, labels, strict=True))) for j, groups in found.items()}
         found = {j: groups for j, groups in found.items() if pairs[j] > classes}
@@ -206,7 +225,8 @@ def _not_a_feature(column: pd.Series, form: str) -> str | None:
     if len(numbers) < _FEWEST_ROWS or (numbers != numbers.round()).any():
         return None
     steps = np.diff(numbers)
-    is_measured = _MAY_BE_QUANTITY.fullmatch(name) and distinct < len(numbers) and (steps < 0).any()
+    is_gas = column.name == "NO" and distinct < 0.98 * len(numbers) and np.median(steps) != 1
+    is_measured = is_gas or _QUANTITY.fullmatch(name)
     if (_ROW_ID.fullmatch(name) and not is_measured) or named_as_id(column.name):
         return "an identifier"
     if len(numbers) < len(column):

@@ -17,7 +17,7 @@ _SIDES = {
     "val": r"val(id|idation)?|dev",
     "test": r"test(ing)?|hold ?out|held ?out",
 }
-_NEVER_A_LABEL = {"", "#n/a", "<na>", "nan"}
+_NEVER_A_LABEL = {"", "#N/A", "<NA>", "NaN", "nan"}
 
 
 def has_label(column: pd.Series, known: Collection[object] = ()) -> np.ndarray:
@@ -26,9 +26,11 @@ def has_label(column: pd.Series, known: Collection[object] = ()) -> np.ndarray:
     lower = [value.lower() for value in values]
     others = {*lower, *(str(label).lower() for label in known)} - numbers.NO_VALUE
     coded = len(others) > 1 and all(v in ("true", "false") or numbers.readings(v) for v in others)
-    is_word = all(len(value) > 1 for value in others)  # else "?" may be one of the characters
-    blank = (_NEVER_A_LABEL | ({"?"} if is_word else set())) - {str(k).lower() for k in known}
-    return np.array([v not in (numbers.NO_VALUE if coded else blank) for v in lower], bool)[codes]
+    if coded:
+        return np.array([value not in numbers.NO_VALUE for value in lower], bool)[codes]
+    are_signs = any(len(value) == 1 and not value.isalnum() for value in others)  # as "?" is
+    blank = (_NEVER_A_LABEL if are_signs else _NEVER_A_LABEL | {"?"}) - set(map(str, known))
+    return ~np.asarray(values.isin(blank))[codes]
 
 
 def as_labels(column: pd.Series, notes: list[str], known: Collection[object] = ()) -> pd.Series:

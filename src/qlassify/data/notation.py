@@ -29,7 +29,8 @@ _KINDS = {
     "number": _Kind(
         numbers.readings,
         (".", ","),
-        "could be {0:.15g} or {1:.15g}; save the file without thousands separators.",
+        "could be {0:.15g} or {1:.15g}; save the file without thousands separators, or write a "
+        "number as 12.0 to show that it has none.",
     ),
     "date": _Kind(
         dates.readings,
@@ -115,6 +116,7 @@ class Notation:
 
     def __init__(self, separator: str = "") -> None:
         self.separator = separator
+        self.for_model = False  # whose training rows have shown what kind of file to expect
         self.seen: set[str] = set()  # the conventions that the file has shown
         self._own: dict[Hashable, set[str]] = defaultdict(set)  # those of each column
         self._changed: set[str] = set()  # those that contradict what a model remembers
@@ -167,7 +169,8 @@ class Notation:
 
     def _may_group(self, text: str) -> bool:
         """Whether the points in these cells may well mark thousands, though nothing proves it."""
-        is_open = self.separator in (";", "\t") and not self.seen & {".", ","}
+        is_likely = self.separator == ";" or (self.separator == "\t" and not self.for_model)
+        is_open = is_likely and not self.seen & {".", ","}
         return is_open and numbers.may_group_by_points(text)
 
     def _learn(self, name: Hashable, form: str, shown: set[str]) -> None:

@@ -11,7 +11,7 @@ WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _GENOTYPE = re.compile(r"(?i)(?:([a-z])\1){2,}")  # such as AABB
 _LETTER_PAIRS = {"m", "f"}, {"y", "n"}, {"t", "f"}  # answers, in whichever case they are typed
-_SHORT_ANSWERS = {"no", "ok"}.union(*_LETTER_PAIRS)
+_LETTERS, _NEITHER = set[str]().union(*_LETTER_PAIRS), {"", "u", "x", "o", "?", "-"}
 
 
 def where(column: pd.Series, position: int) -> str:
@@ -34,9 +34,10 @@ def spelling(text: str, cased: bool = False) -> str:
     )
     if whole := WHOLE_FLOAT.fullmatch(text):
         return whole[1]
-    if not cased and text.lower() in _SHORT_ANSWERS:
-        return text.capitalize()
-    return text.lower() if not cased and len(text) > 2 and _usual_case(text) else text
+    if not cased and text in _LETTERS:
+        return text.upper()
+    is_word = len(text) > 2 or text.lower() in ("no", "ok")
+    return text.lower() if not cased and is_word and _usual_case(text) else text
 
 
 def differ_by_case(values: Iterable[object]) -> list[str]:
@@ -44,8 +45,8 @@ def differ_by_case(values: Iterable[object]) -> list[str]:
     families: dict[str, set[str]] = {}
     for text in (spelling(str(value), cased=True) for value in values):
         families.setdefault(text.lower(), set()).add(text)
-    letters = {key for key in families if len(key) == 1 and key.isalpha()}
-    telling = set() if letters in _LETTER_PAIRS else letters & _SHORT_ANSWERS
+    is_alphabet = all(len(key) <= 1 for key in families)
+    telling = _LETTERS if is_alphabet and families.keys() - _NEITHER not in _LETTER_PAIRS else set()
     for key, family in families.items():
         # nORTH is a slip of the caps lock.
         odd = (t != key and not (_usual_case(t) or t.swapcase().istitle()) for t in family)

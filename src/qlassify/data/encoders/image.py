@@ -16,7 +16,7 @@ from qlassify.data.rows import as_images
 LARGEST_SIZE = 256
 WHITE = {"bool": 1.0, "uint8": 255.0, "uint16": 65535.0}  # in the types that say what it is
 _BATCH = 1024
-_OTHER_SCALE = 4  # if every image is this many times brighter, or dimmer, than any in training
+ENOUGH_FOR_A_SCALE = 10  # images; fewer may all be odd by chance
 _REMEMBERED_BYTES = 2**28
 
 
@@ -83,19 +83,34 @@ class ImageEncoder(TransformerMixin, Stored, name="image-encoder"):
             self._check_scale(_peaks(pixels))
         return self._scaled(pixels)
 
+    def outside(self, X: Any) -> np.ndarray:
+        """Whether each image is far brighter, or far dimmer, than any in training."""
+        return self._is_off_scale(_peaks(self._resized(checked_images(X))))
+
     def hashes(self, X: Any) -> np.ndarray:
         """A fingerprint of each image."""
         return row_hashes(checked_images(X))
 
     def _check_scale(self, peaks: np.ndarray) -> None:
         """Raise if the images are on another scale than in training, as 12-bit ones are to 8-bit."""
-        top, usual = peaks.max(), max(np.abs(self.low_).max(), np.abs(self.high_).max())
-        too_bright = top > max(2, 50 * usual) or peaks.min() > _OTHER_SCALE * usual
-        if too_bright or 0 < _OTHER_SCALE * top < getattr(self, "dimmest_", 0):
+        if peaks.max() > max(2, 50 * self._peak):
             raise InputError(
-                f"Pixels reach {top * self.white_:.3g}, but in training {'only ' if too_bright else ''}"
-                f"{usual * self.white_:.3g}; scale them as the training images were."
+                f"Pixels reach {peaks.max() * self.white_:g}, but in training only "
+                f"{self._peak * self.white_:g}; scale them as the training images were."
             )
+        if len(peaks) >= ENOUGH_FOR_A_SCALE and self._is_off_scale(peaks).all():
+            raise InputError(
+                f"The brightest pixel of {len(peaks):,} images is {peaks.max() / self._peak:.2g} "
+                "times that in training; scale them as the training images were."
+            )
+
+    @property
+    def _peak(self) -> float:
+        return float(max(np.abs(self.low_).max(), np.abs(self.high_).max())) or 1.0
+
+    def _is_off_scale(self, peaks: np.ndarray) -> np.ndarray:
+        dim = min(self._peak / 8, getattr(self, "dimmest_", 0) / 2)
+        return (peaks > 4 * self._peak) | ((peaks > 0) & (peaks < dim))
 
     def _scaled(self, pixels: np.ndarray) -> np.ndarray:
         low, high, centre, scale = (

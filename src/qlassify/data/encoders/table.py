@@ -155,9 +155,12 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder", auto_wrap_out
         places = {name: place for place, name in enumerate(known)}
         if self.forms_[position] == "text":
             places = {spelling(name): place for name, place in places.items()} | places
-            if set(places) - {""} in ({"true", "false"}, {"yes", "No"}):  # or 1 and 0
-                truth = {FLAGS[name.lower()]: place for name, place in places.items() if name}
-                places |= {spelling(flag): truth[value] for flag, value in FLAGS.items()}
+            if (answers := set(map(spelling, known)) - {""}) in (
+                {"true", "false"},
+                {"yes", "no"},
+            ):  # or 1 and 0
+                truth = {FLAGS[name]: places[name] for name in answers}
+                places |= {flag: truth[value] for flag, value in FLAGS.items()}
         # Training may have seen a value in single quotes.
         found = [places.get(value, places.get(f"'{value}'", -1)) for value in column.categories]
         return np.array(found, int)[column.codes]

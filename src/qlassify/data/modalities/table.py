@@ -26,7 +26,7 @@ from qlassify.data.rows import as_frame
 class Tables(Modality):
     name, noun = "table", "a table"
     models, baselines = ("photonic", "qubit"), ("logistic", "svm", "mlp", "trees")
-    doubtful_rows = "a value far outside the training range, or an unknown category"
+    doubtful_rows = "a value far outside the training range, or a rare or unknown category"
 
     def rows(self, X: Any) -> pd.DataFrame:
         return as_frame(X)
@@ -70,7 +70,7 @@ class Tables(Modality):
         names = getattr(encoder, "feature_names_in_", range(1, far.shape[1] + 1))
         doubts = np.full(len(far), "", object)
         is_text = np.array([found is not None for found in encoder.categories_])
-        kinds = {"far outside the training range": ~is_text, "unknown category": is_text}
+        kinds = {"far outside the training range": ~is_text, "rare or unknown category": is_text}
         for row in np.flatnonzero(far.any(1)):
             found = {why: np.flatnonzero(far[row] & kind) for why, kind in kinds.items()}
             doubts[row] = "; ".join(
@@ -108,7 +108,7 @@ class Tables(Modality):
 
     def copies(self, rows: pd.DataFrame, keys: np.ndarray, grouped: bool) -> np.ndarray:
         # Even a few chance matches, as between answers to a survey, would chain groups together.
-        apart = self.repeats_by_chance(rows) or (grouped and _may_match(rows))
+        apart = self.repeats_by_chance(rows) or (grouped and _match_by_chance(rows, keys))
         return np.arange(len(rows)) if apart else keys
 
     def stacked(self, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -117,11 +117,15 @@ class Tables(Modality):
         return with_forms(both, written_forms(first))
 
 
-def _may_match(rows: pd.DataFrame) -> bool:
-    """Whether two rows could well be equal if each column were drawn on its own."""
-    expected = (pairs := len(rows) * (len(rows) - 1)) / 2
+def _match_by_chance(rows: pd.DataFrame, keys: np.ndarray) -> bool:
+    """Whether about as many rows are equal as would be if each column were drawn on its own."""
+
+    def pairs(values: Any) -> float:
+        counts = pd.Series(values).value_counts(dropna=False).to_numpy(float)
+        return float(counts @ (counts - 1) / 2)
+
+    expected = every = max(len(rows) * (len(rows) - 1) / 2, 1)
     for _, column in rows.items():
-        counts = column.value_counts(dropna=False).to_numpy(float)
-        if (expected := expected * (counts @ (counts - 1)) / max(pairs, 1)) < 0.1:
+        if (expected := expected * pairs(column) / every) < 0.1:
             return False
-    return True
+    return pairs(keys) <= 20 * expected + 3  # answers that go together match more often

@@ -36,6 +36,7 @@ def read_batches(
         case "digits":
             return _arrays({part: list(load_part(part)) for part in SPLITS[source]})
     table = open_table(source, encoding, sheet, like.columns.names or ())
+    table.notation.for_model = True
     pieces = (piece if table.has_header else _numbered(piece, like) for piece in table)
     return (Batch(like.modality.read(p, like.columns, table.notation), p) for p in pieces)
 

@@ -13,6 +13,7 @@ from qlassify.data.readers.images import SUFFIXES, ImageFiles, is_flat
 from qlassify.data.text import as_text, where
 
 _UNREAD = {".heic", ".heif", ".avif", ".jp2", ".dcm", ".czi", ".nd2", ".lif", ".raw", ".svg"}
+_FEWEST_IN_A_CLASS = 3  # sub-folders; fewer are kinds of the class, or left from unpacking
 _SIDE = re.compile(r"(?i)(train|test|val)(ing|id|idation)?")
 _MASK_FOLDER = re.compile(r"(?i)masks?|segmentations?|gt|ground[ _-]?truth|annotations?")
 _MASK_ENDING = re.compile(r"(?i)[ _.-](mask|seg|segmentation|gt|label)([ _-]?\d+)?$")
@@ -65,7 +66,8 @@ def class_folders(folder: Path, names: list[str]) -> pd.DataFrame:
 def related_files(about: pd.DataFrame, notes: list[str]) -> pd.Series | None:
     """Groups for the files of `class_folders`: those of a sub-folder, or 01.jpg with 01.png."""
     levels = pd.DataFrame([path.parent.parts for path in about["below"]], dtype=object)
-    many = levels.loc[:, levels.nunique().between(FEWEST_GROUPS, len(levels) - 1)]
+    in_every_class = levels.groupby(about["class"]).nunique().min() >= _FEWEST_IN_A_CLASS
+    many = levels.loc[:, in_every_class & levels.nunique().between(FEWEST_GROUPS, len(levels) - 1)]
     if (groups := link_ids(many, about["class"])[0]) is not None:
         notes.append(
             f"Images that share a sub-folder, such as {groups[0]!r}, stay together, in "

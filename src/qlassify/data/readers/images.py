@@ -19,6 +19,7 @@ _LONGEST_SIDE = 256  # no model looks at more, so larger images shrink as they a
 _PIXEL_BYTES = 24  # while an image is turned, split and shrunk
 
 _DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # as Pillow names a layout of pixels
+_BITS, _PLANAR = 258, 284  # TIFF tags
 _FACTS = np.dtype(
     [("path", object), ("digest", "<u8"), ("shape", np.int16, 3), ("brightest", np.float32)]
 )
@@ -83,6 +84,9 @@ def read_image(path: Path) -> np.ndarray:
                 raise Image.DecompressionBombError
             if file.format == "TIFF" and getattr(file, "n_frames", 1) > 1:
                 raise InputError(f"{path} holds several images; save each as a file of its own.")
+            tags = getattr(file, "tag_v2", {})
+            if tags.get(_PLANAR) == 2 and file.mode.startswith("RGB") and 16 in tags.get(_BITS, ()):
+                raise InputError(f"{path} holds 16-bit colours in planes; save it interleaved.")
             check_memory(_PIXEL_BYTES * file.width * file.height, f"Reading {path}", "shrink it")
             is_cut = _DEEP_COLOUR.search(str(file.tile[:1]))
             image, low = ImageOps.exif_transpose(file), _low_bytes(path) if is_cut else None

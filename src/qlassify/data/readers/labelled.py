@@ -141,7 +141,7 @@ def _table(source: str, request: Request, like: Expected | None, notes: list[str
         raise InputError(f"--sheet does not apply to {source}, which is no workbook.")
     wanted = [name for name in (target, request.split, *(features or ())) if name]
     table = open_table(source, request.encoding, request.sheet, wanted)
-    pieces = iter(table)
+    table.notation.for_model, pieces = like is not None, iter(table)
     names = (first := next(pieces)).columns
     if not len(first):
         raise InputError(f"{source} has a header but no rows.")

@@ -215,13 +215,16 @@ class Table:
 def _rivals(other: pd.DataFrame, largest: pd.DataFrame) -> bool:
     """Whether a sheet is a table too. One that is much smaller is notes, unless it has that header."""
 
-    def names(sheet: pd.DataFrame) -> list[set[str]]:
-        top = sheet.iloc[:_HEADER_ROWS].to_numpy().tolist()
-        return [{header_key(cell) for cell in row if isinstance(cell, str)} - {""} for row in top]
+    def names(rows: pd.DataFrame) -> list[list[str]]:
+        top = rows.iloc[:_HEADER_ROWS].to_numpy().tolist()
+        return [[header_key(cell) for cell in row if isinstance(cell, str)] for row in top]
 
-    header = max(names(largest), key=len, default=set())
-    shared = max((len(header & row) for row in names(other)), default=0)
-    return 4 * other.size > largest.size or shared > max(len(header) / 2, 1)
+    def is_header(row: list[str]) -> bool:  # rows to predict lack the target
+        own = set(row)
+        return len(row) >= max(len(header) - 1, 2) and row == [n for n in header if n in own]
+
+    header = max(names(largest), key=lambda row: len(set(row) - {""}), default=[])
+    return 4 * other.size > largest.size or any(map(is_header, names(other.iloc[:-2])))
 
 
 def _sample(sized: Iterable[tuple[T, int]]) -> list[T]:
