@@ -19,7 +19,7 @@ class PolymerSettings(VQCSettings):
 
     epochs: int = setting("Passes over the data; a see-saw step is one", 30, low=1, paper=15)
     learning_rate: float = setting("The first step size of exact gradients", 0.005, paper=0.05)
-    alpha: float = setting("The penalty on the observable", 1e-3, low=1e-12, paper=1e-5)
+    alpha: float = setting("The penalty on the observable", 1e-4, low=1e-12, paper=1e-5)
     extractor: Literal["graph", "lstm"] = setting(
         "A graph network, or the study's", "graph", paper="lstm"
     )
@@ -53,7 +53,7 @@ features look better than they are.""",
     vqc_network,
     fit_observable,
     takes=(MOLECULE,),
-    search=Search([[{"alpha": 3e-4}, {"learning_rate": 0.01}]], folds=4),
+    search=Search([[{"alpha": 1e-3}, {"learning_rate": 0.01}]], folds=4),
     encoder=_extractor,
     reserve=_circuit_share,
 )
