@@ -47,5 +47,5 @@ def test_a_dry_run_splits_a_qiskit_row_as_the_real_one_would():
     layer, sampler = qubit.Layer(qubit.Circuit(1), qubit.Expectation(["X", "Z"])), Runtime()
     cost = ql.dry_run(layer, sampler, lambda there: there(), shots=12_000_000)
     assert (cost.jobs, cost.shots, cost.seconds) == (3, 24_000_000, pytest.approx(8400))
-    assert "3 jobs of up to 24,000,000 shots in all, about 2:20:00" in str(cost)
+    assert "3 jobs of up to 24,000,000 shots in all, about 2.3 hours" in str(cost)
     assert not sampler.jobs

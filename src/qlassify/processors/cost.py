@@ -28,7 +28,7 @@ class Cost:
     def __str__(self) -> str:
         jobs = f"{self.jobs:,} job{'s' * (self.jobs != 1)}"
         unit, length = next((p for p in _UNITS.items() if self.seconds >= 2 * p[1]), ("seconds", 1))
-        time = f"{self.seconds / length:,.0f} {unit}"
+        time = f"{self.seconds / length:,.{int(self.seconds < 10 * length)}f} {unit}"
         return (
             f"{jobs} of up to {self.shots:,} shots in all, about {time} of quantum processor time"
         )

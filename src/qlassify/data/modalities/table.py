@@ -126,6 +126,7 @@ def _match_by_chance(rows: pd.DataFrame, keys: np.ndarray) -> bool:
 
     expected = every = max(len(rows) * (len(rows) - 1) / 2, 1)
     for _, column in rows.items():
-        if (expected := expected * pairs(column) / every) < 0.1:
+        is_measured = column.nunique() > len(rows) / 4  # its repeats are the copies themselves
+        if is_measured or (expected := expected * pairs(column) / every) < 0.1:
             return False
     return pairs(keys) <= 20 * expected + 3  # answers that go together match more often
