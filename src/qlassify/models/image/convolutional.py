@@ -56,7 +56,7 @@ class QuantumConvSettings(ConvSettings, QuantumSettings):
 
 
 class TwoCircuitSettings(QuantumConvSettings):
-    """The study's step sizes run from 0.05 to 0.1. At the lower, two circuits do not converge."""
+    """The study's step sizes run from 0.05 to 0.1. At the lower, two circuits converge slowly."""
 
     learning_rate: float = setting("The first step size", 0.006, paper=0.1)
 
