@@ -160,7 +160,7 @@ def _showcase(examples: Examples, steps: list[Any], split: Split) -> Record:
     features = np.nan_to_num(model.embed(X).real)
     if min(features.shape) > _SHOWN_FEATURES:
         features = PCA(_SHOWN_FEATURES, random_state=0).fit_transform(features)
-    scales, is_short = model.input_scales(), len(list(model.network_.children())) <= _SHOWN_MODULES
+    scales, modules = model.input_scales(), [type(m).__name__ for m in model.network_.children()]
     names: Any = getattr(model.encoder_, "get_feature_names_out", list)()
     return {
         "features": {
@@ -170,9 +170,7 @@ def _showcase(examples: Examples, steps: list[Any], split: Split) -> Record:
         },
         "circuits": [drawing(layer) for layer in quantum_layers(model.network_)],
         "layers": list(map(_about, quantum_layers(model.network_))),
-        "modules": [type(module).__name__ for module in model.network_.children()]
-        if is_short
-        else [],
+        "modules": modules if len(modules) <= _SHOWN_MODULES else [],
         "scales": scales,
         "scale_names": [str(name) for name in names] if len(names) == len(scales) else None,
     }

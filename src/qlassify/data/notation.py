@@ -235,7 +235,7 @@ class Notation:
                     f"{cell!r} in {place} {_KINDS[kind].doubt.format(*found.values())}"
                     if found
                     else f"Expected a {kind} in {place}, but found {cell!r}; correct the cell or "
-                    "leave it empty." + _if_all_have_units(cells)
+                    "leave it empty." + _advice_on_units(cells)
                 )
         if (bare := _lacks_per_cent(cells, values)) is not None:
             raise InputError(
@@ -245,7 +245,7 @@ class Notation:
         return values[codes]
 
 
-def _if_all_have_units(cells: list[object]) -> str:
+def _advice_on_units(cells: list[object]) -> str:
     """Advice for a column in which no single cell is at fault."""
     with_unit = sum(
         bool(_MEASUREMENT.fullmatch(str(c)) and not _readings(c, "number")) for c in cells

@@ -154,13 +154,7 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder", auto_wrap_out
         column, known = frame.iloc[:, position].cat, self.categories_[position] or []
         places = {name: place for place, name in enumerate(known)}
         if self.forms_[position] == "text":
-            places = {spelling(name): place for name, place in places.items()} | places
-            if (answers := set(map(spelling, known)) - {""}) in (
-                {"true", "false"},
-                {"yes", "no"},
-            ):  # or 1 and 0
-                truth = {FLAGS[name]: places[name] for name in answers}
-                places |= {flag: truth[value] for flag, value in FLAGS.items()}
+            places = _with_other_spellings(places)
         # Training may have seen a value in single quotes.
         found = [places.get(value, places.get(f"'{value}'", -1)) for value in column.categories]
         return np.array(found, int)[column.codes]
@@ -172,6 +166,16 @@ class TableEncoder(TransformerMixin, Stored, name="table-encoder", auto_wrap_out
         if self.scaling not in ("standard", "whitened"):
             return filled
         return np.arcsinh((filled - self.median_) / self.spread_ / _LINEAR_RANGE)
+
+
+def _with_other_spellings(places: dict[str, int]) -> dict[str, int]:
+    """Each category's place under its `spelling` too and, for a yes or a no, under all `FLAGS`."""
+    spelled = {spelling(name): place for name, place in places.items()}
+    answers, places = spelled.keys() - {""}, spelled | places
+    if answers not in ({"true", "false"}, {"yes", "no"}):
+        return places
+    truth = {FLAGS[name]: places[name] for name in answers}
+    return places | {flag: truth[value] for flag, value in FLAGS.items()}
 
 
 def _whitening(x: np.ndarray) -> tuple[np.ndarray | None, float]:

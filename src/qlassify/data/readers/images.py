@@ -101,8 +101,9 @@ def read_image(path: Path) -> np.ndarray:
     deep = image.mode.startswith(("I", "F"))
     if not deep and image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    bands = [image] if deep or image.mode == "L" else list(image.convert("RGB").split())
-    if low is not None:
+    if low is None:
+        bands = [image] if deep or image.mode == "L" else list(image.convert("RGB").split())
+    else:
         whole = 256 * np.asarray(image.convert("RGB"), np.int32) + np.asarray(low.convert("RGB"))
         deep, bands = True, [Image.fromarray(whole[..., channel]) for channel in range(3)]
     bands = bands[:1] if all(band.tobytes() == bands[0].tobytes() for band in bands[1:]) else bands

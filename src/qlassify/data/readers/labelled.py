@@ -234,8 +234,9 @@ def _name_groups(names: Sequence[str], pattern: str | None) -> pd.Series | None:
     if pattern is None or pattern == "none":
         return None
     files = pd.Series([name.rpartition("/")[2] for name in names], dtype=object, name="file")
+    pattern = pattern.removeprefix("file:")
     try:
-        return matching_parts(files, pattern := pattern.removeprefix("file:"))
+        return matching_parts(files, pattern)
     except InputError:  # it may be meant for the folders
         return matching_parts(pd.Series(names, dtype=object, name="file"), pattern)
 

@@ -118,7 +118,7 @@ class Table:
             sheets = pd.read_excel(book, names, **options)
         tables = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 1} or sheets
         sheet = max(tables.values(), key=lambda table: table.size)
-        if len(rivals := [name for name, other in tables.items() if _rivals(other, sheet)]) > 1:
+        if len(rivals := _rivals(tables, sheet)) > 1:
             raise InputError(
                 f"{self.path} has tables on the sheets {listing(rivals)}; choose one with --sheet."
             )
@@ -212,8 +212,8 @@ class Table:
         return (cells + [""] * len(names))[: len(names)]
 
 
-def _rivals(other: pd.DataFrame, largest: pd.DataFrame) -> bool:
-    """Whether a sheet is a table too. One that is much smaller is notes, unless it has that header."""
+def _rivals(sheets: dict[str, pd.DataFrame], largest: pd.DataFrame) -> list[str]:
+    """The sheets that are tables. One that is much smaller is notes, unless it has that header."""
 
     def names(rows: pd.DataFrame) -> list[list[str]]:
         top = rows.iloc[:_HEADER_ROWS].to_numpy().tolist()
@@ -224,7 +224,11 @@ def _rivals(other: pd.DataFrame, largest: pd.DataFrame) -> bool:
         return len(row) >= max(len(header) - 1, 2) and row == [n for n in header if n in own]
 
     header = max(names(largest), key=lambda row: len(set(row) - {""}), default=[])
-    return 4 * other.size > largest.size or any(map(is_header, names(other.iloc[:-2])))
+    return [
+        name
+        for name, sheet in sheets.items()
+        if 4 * sheet.size > largest.size or any(map(is_header, names(sheet.iloc[:-2])))
+    ]
 
 
 def _sample(sized: Iterable[tuple[T, int]]) -> list[T]:

@@ -112,11 +112,10 @@ class Direct(Learner):
         if self.rest is not None:
             return super().score(x, y)
         rows, step = np.ascontiguousarray(x.numpy()), self.rows_at_once
+        starts = range(0, len(x), step)
         with torch.random.fork_rng([]):  # shots draw from it
-            pieces = (
-                run(self.stages, rows[i : i + step], False)[0] for i in range(0, len(x), step)
-            )
-            scores = np.concatenate(list(pieces))
+            pieces = [run(self.stages, rows[i : i + step], False)[0] for i in starts]
+        scores = np.concatenate(pieces)
         ones, unused = np.ones(len(x), scores.dtype), np.empty_like(scores)
         return kernels.cross_entropy(scores, y.numpy(), ones, unused), scores.argmax(1)
 
